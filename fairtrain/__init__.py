@@ -1,0 +1,1 @@
+"""Fair face recognition in plain PyTorch: data, networks, losses, methods and protocols."""

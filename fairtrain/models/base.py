@@ -1,0 +1,32 @@
+"""What every embedding network provides."""
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from fairtrain.registry import ComponentSettings
+
+
+class Model(nn.Module):
+    """An embedding network in two stages, so that methods can mix features between them."""
+
+    class Settings(ComponentSettings):
+        input_size: int = Field(112, ge=8, le=1024)
+        """Side of the square input, in pixels."""
+        embedding_size: int = Field(512, ge=2, le=8192)
+        """Length of an embedding."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.input_size = settings.input_size
+        self.embedding_size = settings.embedding_size
+
+    def encode(self, images_B3SS: Tensor) -> Tensor:
+        """Features of RGB images scaled to [-1, 1]."""
+        raise NotImplementedError
+
+    def project(self, features: Tensor) -> Tensor:
+        """Raw float32 embeddings of what `encode` returned."""
+        raise NotImplementedError
+
+    def forward(self, images_B3SS: Tensor) -> Tensor:
+        return self.project(self.encode(images_B3SS))

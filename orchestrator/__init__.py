@@ -1,0 +1,1 @@
+"""Fair face recognition studies, from one YAML file to ablation tables."""
