@@ -1,0 +1,170 @@
+"""The `data` section of a study."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from fairtrain.settings import InputPath, Settings
+
+GENERATED = "generated"
+SPLITS = ("train", "validation", "test")
+MAX_GENERATED_IMAGES = 500_000
+
+Population = Literal["skewed", "balanced", "world", "six_groups"]
+Kind = Literal["children", "masked", "skin_tones"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class SetSettings(Settings):
+    """What any test set may choose for itself."""
+
+    group: str | None = None
+    """The attribute that is this set's demographic group. By default `data.group`, if the set has it."""
+    far: float | None = Field(None, gt=0, lt=1)
+    """Replaces `eval.far` on this set."""
+    fpr: float | None = Field(None, gt=0, lt=1)
+    """Replaces `eval.fpr` on this set."""
+
+
+class GeneratedSet(SetSettings):
+    """A further test set of generated faces."""
+
+    source: Literal["generated"] = "generated"
+    """Draw the faces."""
+    kind: Kind
+    """Children's faces, faces of which half wear a mask, or six groups by skin tone."""
+
+
+class Files(Settings):
+    """A set on disk, and the side files that describe it."""
+
+    source: InputPath
+    """A folder, CSV manifest, RecordIO set, `.bin` file, `pairs.txt`, or the folder of RFW or IJB."""
+    attributes: InputPath | None = None
+    """A table of attributes by `identity` or by `path`, or BUPT's `.lst` of races."""
+    landmarks: InputPath | None = None
+    """A table of `path, x1, y1, ... x5, y5`, by which the images are aligned."""
+    race_codes: tuple[str, ...] | None = Field(None, min_length=1, max_length=100)
+    """The races that a list's codes 0, 1, ... stand for. BUPT's: Caucasian, Indian, Asian, African."""
+
+
+class FileSet(SetSettings, Files):
+    """A validation or test set on disk. A bare path stands for `source`."""
+
+    equal_groups: bool = False
+    """Keep as many identities of each group as the smallest has, drawn by `data.split_seed`."""
+
+
+def _file_set(value: Any) -> Any:
+    return {"source": value} if isinstance(value, str | Path) else value
+
+
+def _named_set(value: Any) -> Any:
+    # Chosen here and not by the union, so that a mistake gets one message and not one for each class.
+    if isinstance(value, SetSettings):
+        return value
+    drawn = isinstance(value, dict) and value.get("source", GENERATED) == GENERATED and "kind" in value
+    return (GeneratedSet if drawn else FileSet).model_validate(_file_set(value))
+
+
+class DataSettings(Settings):
+    """What both kinds of data share."""
+
+    group: str | None = None
+    """The attribute that is the demographic group. By default `race` or `group`, if the set has one."""
+    sets: dict[str, Annotated[FileSet | GeneratedSet, BeforeValidator(_named_set)]] = Field(
+        {}, max_length=100
+    )
+    """Further test sets by name: a path, a set's settings, or `generated` under the name of a kind."""
+
+    @field_validator("sets", mode="before")
+    @classmethod
+    def _check_names(cls, sets: Any) -> Any:
+        if not isinstance(sets, dict):
+            return sets
+        filled = {}
+        for name, value in sets.items():
+            if name in SPLITS or not re.fullmatch(r"[\w-]+", str(name)):
+                raise ValueError(
+                    f'"{name}" cannot name a set: use letters, digits, _ and -, but not {", ".join(SPLITS)}'
+                )
+            value = {"source": GENERATED} if value == GENERATED else value
+            implied = GENERATED if name in get_args(Kind) else None
+            drawn = isinstance(value, dict) and value.get("source", implied) == GENERATED
+            filled[name] = {"kind": name} | value if drawn else value
+        return filled
+
+    def set_settings(self, name: str) -> SetSettings:
+        """The choices (`far`, `fpr`, `group`) of a split or a further test set."""
+        chosen = getattr(self, name, None) if name in SPLITS else self.sets.get(name)
+        return chosen or SetSettings()
+
+
+class GeneratedData(DataSettings):
+    """Procedurally drawn faces. The sets `children`, `masked` and `skin_tones` come with them."""
+
+    source: Literal["generated"] = "generated"
+    """Draw the faces."""
+    identities: int = Field(600, ge=8, le=100_000)
+    """People in the training set."""
+    images: int = Field(10, ge=2, le=1000)
+    """Images of each training person."""
+    population: Population = "skewed"
+    """The training groups' shares: `skewed` 70/10/10/10, `balanced`, `world` 38/31/18/13, or `six_groups`."""
+    test_identities: int = Field(100, ge=2, le=2000)
+    """People in each group of the validation set and of every test set."""
+    test_images: int = Field(6, ge=2, le=40)
+    """Images of each validation and test person."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Draws other people. A run's own seed never changes the data."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_default_sets(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("sets", {}), dict):
+            return values | {"sets": dict.fromkeys(get_args(Kind), GENERATED) | values.get("sets", {})}
+        return values
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if (total := self.identities * self.images) > MAX_GENERATED_IMAGES:
+            raise ValueError(f"identities x images is {total:,}, and the limit is {MAX_GENERATED_IMAGES:,}")
+        return self
+
+
+class FileData(DataSettings, Files):
+    """Faces on disk."""
+
+    validation: Annotated[FileSet | None, BeforeValidator(_file_set)] = None
+    """A separate validation set."""
+    test: Annotated[FileSet | None, BeforeValidator(_file_set)] = None
+    """A separate test set. Validation people are then held out of training only if the study selects."""
+    split: tuple[Share, Share, Share] = (0.6, 0.2, 0.2)
+    """Shares of each group's identities for training, validation and test, where these are not separate."""
+    max_held_out: int = Field(1000, ge=2, le=10_000_000)
+    """The most identities held out for validation when the test set is separate."""
+    split_seed: int = Field(0, ge=0, lt=2**32)
+    """Draws another split. A run's own seed never changes it."""
+
+    @field_validator("split")
+    @classmethod
+    def _check_split(cls, split: tuple[float, float, float]) -> tuple[float, float, float]:
+        if abs(sum(split) - 1) > 1e-6 or split[0] == 0:
+            raise ValueError(
+                "must be three shares that add up to 1, the first above 0, such as [0.6, 0.2, 0.2]"
+            )
+        return split
+
+    def idle(self) -> dict[str, str]:
+        idle = {}
+        if self.test is None or self.validation is not None:
+            idle["max_held_out"] = "it applies only with a separate test set and no separate validation set"
+        if self.test is not None and self.validation is not None:
+            idle["split"] = "the validation and test sets are separate"
+        return idle
+
+
+def data_settings_class(source: object) -> type[GeneratedData] | type[FileData]:
+    return GeneratedData if source == GENERATED else FileData
