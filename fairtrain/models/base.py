@@ -4,6 +4,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from fairtrain.registry import ComponentSettings
+from fairtrain.settings import InputPath
 
 
 class Model(nn.Module):
@@ -14,9 +15,12 @@ class Model(nn.Module):
         """Side of the square input, in pixels."""
         embedding_size: int = Field(512, ge=2, le=8192)
         """Length of an embedding."""
+        weights: InputPath | None = None
+        """A checkpoint of the same network to start from, in place of random weights."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
+        self.settings = settings
         self.input_size = settings.input_size
         self.embedding_size = settings.embedding_size
 

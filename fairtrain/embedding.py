@@ -1,0 +1,70 @@
+"""Running a network over a whole set of faces."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from fairtrain.data.faceset import FaceSet
+from fairtrain.data.loading import batches
+
+_SHARED_ROWS = 1 << 16
+
+
+def embed(network: nn.Module, faces: FaceSet, device: torch.device | str, mirror: bool = False) -> Tensor:
+    """Raw float32 embeddings on the CPU; with `mirror`, each plus its mirror image's. See `embed_views`."""
+    views_NVD = embed_views(network, faces, device, mirror)
+    return views_NVD.sum(1) if mirror else views_NVD[:, 0]
+
+
+@torch.no_grad()
+def embed_views(network: Any, faces: FaceSet, device: torch.device | str, mirror: bool) -> Tensor:
+    """Embeddings of shape (images, views, size), in evaluation mode. The second view is the mirror image.
+
+    Under `torch.distributed` every rank must call this. Each embeds a share, and all get the whole.
+    """
+    device, size = torch.device(device), network.input_size
+    # A CPU is fastest while a batch's activations stay in its cache.
+    batch_size = max(8, 64 * 32**2 // size**2) if device.type == "cpu" else 256
+    rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    shares = [range(*ends) for ends in pairwise(len(faces) * part // workers for part in range(workers + 1))]
+    mine = shares[rank]
+    index_batches = [np.arange(start, min(start + batch_size, mine.stop)) for start in mine[::batch_size]]
+    with _evaluating(network, workers):
+        # Asking the network for the width also serves a worker whose share is empty.
+        width = network(torch.zeros(1, 3, size, size, device=device)).shape[1]
+        views_NVD = torch.empty(len(faces), 1 + mirror, width)
+        for indices, images in zip(index_batches, batches(faces, index_batches, size, device), strict=True):
+            rows = views_NVD[indices[0] : indices[-1] + 1]
+            rows[:, 0] = network(images)
+            if mirror:
+                rows[:, 1] = network(images.flip(3))
+    if workers > 1:
+        for owner, share in enumerate(shares):
+            for rows in views_NVD[share.start : share.stop].split(_SHARED_ROWS) if share else ():
+                message = rows.to(device)
+                dist.broadcast(message, owner)
+                rows.copy_(message)
+    return views_NVD
+
+
+@contextmanager
+def _evaluating(network: nn.Module, workers: int) -> Iterator[None]:
+    """Evaluation mode with rank 0's BatchNorm statistics, so that all shares come from one network."""
+    modes = [(module, module.training) for module in network.modules()]
+    own = [(buffer, buffer.clone()) for buffer in network.buffers()] if workers > 1 else []
+    for buffer, _ in own:
+        dist.broadcast(buffer, 0)
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training
+        for buffer, values in own:
+            buffer.copy_(values)

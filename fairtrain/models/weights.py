@@ -1,0 +1,81 @@
+"""Reading the weights in a checkpoint file, ours or another code base's, under our layers' names."""
+
+import pickle
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fairtrain.errors import InputError
+
+METADATA_KEY = "fairtrain"
+# MixFairFace saves its encoder's own head, which it neither trains nor uses, and its prototypes.
+_UNUSED_BY_MIXFAIR = ("encoder.bn2.", "encoder.fc.", "encoder.features.", "product.")
+# What `torch.load` raises depends on the byte at which a wrong or damaged file stops making sense.
+_LOAD_ERRORS = (pickle.UnpicklingError, struct.error, RuntimeError, EOFError, LookupError, ValueError, OSError)
+
+
+@dataclass(frozen=True)
+class Weights:
+    path: Path
+    tensors: dict[str, Tensor]
+    settings: dict[str, Any] | None
+    """The model's settings, if we exported the file."""
+
+    def load_into(self, network: nn.Module, description: str) -> None:
+        """Load them, or say how they differ from what the network holds."""
+        wanted = network.state_dict()
+        optional = ("num_batches_tracked", "pixel_range")
+        missing = [key for key in wanted if key not in self.tensors and not key.endswith(optional)]
+        extra = [key for key in self.tensors if key not in wanted and not key.endswith(optional)]
+        reshaped = [
+            f"{key} is {tuple(tensor.shape)} where {tuple(wanted[key].shape)} is needed"
+            for key, tensor in self.tensors.items()
+            if key in wanted and tensor.shape != wanted[key].shape
+        ]
+        problems = [
+            f"{len(keys)} {kind} (first: {keys[0]})"
+            for kind, keys in (("missing", missing), ("unexpected", extra), ("of another shape", reshaped))
+            if keys
+        ]
+        if problems:
+            raise InputError(f"{self.path} does not fit {description}. Tensors: {'; '.join(problems)}.")
+        network.load_state_dict(self.tensors)
+
+
+def read_weights(path: Path) -> Weights:
+    """The network's tensors in a file, read without running any code that it holds."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except _LOAD_ERRORS as error:
+        raise InputError(
+            f"{path} is not a PyTorch checkpoint of plain tensors. It may be incomplete, of another "
+            "format, or a pickled model, which is never loaded: save its state_dict() instead."
+        ) from error
+    if isinstance(content, dict):
+        content = content.get("state_dict_backbone", content)
+    if not _is_state_dict(content) or not content:
+        raise InputError(f"{path} holds neither a state dict nor an entry named state_dict_backbone.")
+    tensors = {key.removeprefix("module."): tensor for key, tensor in content.items()}
+    if "encoder.conv1.weight" in tensors and "mid.2.weight" in tensors:
+        tensors = {
+            key.removeprefix("encoder."): tensor
+            for key, tensor in tensors.items()
+            if not key.startswith(_UNUSED_BY_MIXFAIR)
+        }
+        tensors["pixel_range"] = torch.tensor([0.0, 1.0])
+    for key, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise InputError(f"{path}: {key} holds NaN or infinite values.")
+    return Weights(path, tensors, getattr(content, "_metadata", {}).get(METADATA_KEY))
+
+
+def _is_state_dict(content: object) -> bool:
+    return isinstance(content, dict) and all(
+        isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()
+    )
