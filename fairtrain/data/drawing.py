@@ -52,14 +52,14 @@ class _Canvas:
 
     def __init__(self, face: Face, size: int) -> None:
         axis = (np.arange(size, dtype=np.float32) + 0.5) * (2 / size) - 1
-        x = axis[None, None, :] - 0.09 * face["shift_x"]
-        y = axis[None, :, None] - 0.09 * face["shift_y"]
-        zoom, roll = 0.92 + 0.06 * face["zoom"], 0.12 * face["roll"]
+        x = axis[None, None, :] - 0.04 * face["shift_x"]
+        y = axis[None, :, None] - 0.04 * face["shift_y"]
+        zoom, roll = 0.92 + 0.025 * face["zoom"], 0.05 * face["roll"]
         self.x, self.y = zoom * (x + roll * y), zoom * (y - roll * x)
         self.size = size
         self.planes = np.empty((3, *self.x.shape), np.float32)
         for plane, name in zip(self.planes, ("wall_red", "wall_green", "wall_blue"), strict=True):
-            plane[:] = 0.62 + 0.2 * face[name]
+            plane[:] = 0.65 + 0.08 * face[name]
 
     def ellipse(self, x: np.ndarray, y: np.ndarray, half_width: Number, half_height: Number) -> np.ndarray:
         """How much of each pixel lies inside, given its offsets from the centre."""
@@ -102,7 +102,7 @@ def _paint_head(canvas: _Canvas, face: Face) -> None:
 
 def _paint_features(canvas: _Canvas, face: Face) -> None:
     child = face["child"]
-    x, y = canvas.x - 0.06 * face["turn"], canvas.y - 0.05 * child
+    x, y = canvas.x - 0.03 * face["turn"], canvas.y - 0.05 * child
     side = np.abs(x)
 
     red, green, blue = _skin(face)
@@ -132,10 +132,10 @@ def _paint_features(canvas: _Canvas, face: Face) -> None:
 def _photograph(canvas: _Canvas, face: Face, grain: np.ndarray) -> np.ndarray:
     """Light the planes, add the sensor's noise, and scale to 0..255."""
     planes = canvas.planes
-    planes *= 0.95 + 0.15 * face["brightness"] + 0.18 * face["side_light"] * canvas.x
-    planes[0] *= 1 + 0.05 * face["warmth"]
-    planes[2] *= 1 - 0.05 * face["warmth"]
+    planes *= 0.95 + 0.08 * face["brightness"] + 0.1 * face["side_light"] * canvas.x
+    planes[0] *= 1 + 0.025 * face["warmth"]
+    planes[2] *= 1 - 0.025 * face["warmth"]
     starts = ((face["grain"].ravel() + 1) * (GRAIN_PATTERNS // 2)).astype(np.int64)
     noise = np.lib.stride_tricks.sliding_window_view(grain, 3 * canvas.size**2)[starts]
-    planes += 0.08 * noise.reshape(-1, 3, canvas.size, canvas.size).swapaxes(0, 1)
+    planes += 0.05 * noise.reshape(-1, 3, canvas.size, canvas.size).swapaxes(0, 1)
     return np.clip(planes * 255 + 0.5, 0, 255)

@@ -28,7 +28,7 @@ POPULATIONS = {
 }
 # Which of every four consecutive traits vary widely in each group.
 WIDE_TRAITS = ((0,), (1,), (2,), (3,), (0, 2), (1, 3))
-WIDE, NARROW, BETWEEN_IMAGES = 1.0, 0.3, 0.15
+WIDE, NARROW, BETWEEN_IMAGES = 1.3, 0.7, 0.12
 STORED_SIZE = 32
 FOLDS, PAIRS_PER_FOLD = 10, 120
 
