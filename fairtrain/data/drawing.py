@@ -52,9 +52,9 @@ class _Canvas:
 
     def __init__(self, face: Face, size: int) -> None:
         axis = (np.arange(size, dtype=np.float32) + 0.5) * (2 / size) - 1
-        x = axis[None, None, :] - 0.04 * face["shift_x"]
-        y = axis[None, :, None] - 0.04 * face["shift_y"]
-        zoom, roll = 0.92 + 0.025 * face["zoom"], 0.05 * face["roll"]
+        x = axis[None, None, :] - 0.055 * face["shift_x"]
+        y = axis[None, :, None] - 0.055 * face["shift_y"]
+        zoom, roll = 0.92 + 0.03 * face["zoom"], 0.06 * face["roll"]
         self.x, self.y = zoom * (x + roll * y), zoom * (y - roll * x)
         self.size = size
         self.planes = np.empty((3, *self.x.shape), np.float32)

@@ -19,7 +19,7 @@ from fairtrain.data.settings import GeneratedData
 from fairtrain.data.shares import apportion
 
 GROUPS = ("Alder", "Birch", "Cedar", "Elm", "Hazel", "Rowan")
-TONES = (0.4, 0.0, 0.8, 0.2, 1.0, 0.6)
+TONES = (0.35, 0.05, 0.65, 0.2, 0.8, 0.5)
 POPULATIONS = {
     "skewed": (70, 10, 10, 10),
     "balanced": (1, 1, 1, 1),
@@ -28,7 +28,7 @@ POPULATIONS = {
 }
 # Which of every four consecutive traits vary widely in each group.
 WIDE_TRAITS = ((0,), (1,), (2,), (3,), (0, 2), (1, 3))
-WIDE, NARROW, BETWEEN_IMAGES = 1.3, 0.7, 0.12
+WIDE, NARROW, BETWEEN_IMAGES = 1.3, 0.5, 0.15
 STORED_SIZE = 32
 FOLDS, PAIRS_PER_FOLD = 10, 120
 
