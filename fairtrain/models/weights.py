@@ -15,7 +15,15 @@ METADATA_KEY = "fairtrain"
 # MixFairFace saves its encoder's own head, which it neither trains nor uses, and its prototypes.
 _UNUSED_BY_MIXFAIR = ("encoder.bn2.", "encoder.fc.", "encoder.features.", "product.")
 # What `torch.load` raises depends on the byte at which a wrong or damaged file stops making sense.
-_LOAD_ERRORS = (pickle.UnpicklingError, struct.error, RuntimeError, EOFError, LookupError, ValueError, OSError)
+_LOAD_ERRORS = (
+    pickle.UnpicklingError,
+    struct.error,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    ValueError,
+    OSError,
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,63 @@
+"""TAR at FAR over all pairs, by group and for masked faces, as the MFR challenge measures it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairtrain.errors import InputError
+from fairtrain.evaluation.cosines import as_array
+from fairtrain.evaluation.intervals import Estimate
+from fairtrain.evaluation.people import People
+from fairtrain.evaluation.results import Result, group_scores, join_notes, scored
+from fairtrain.evaluation.threshold import missing_pairs, support_note
+from fairtrain.evaluation.verification import count_accepts, divide
+from fairtrain.scores import ALL
+
+
+def tar_at_far(people: People, far: float, intervals: bool = False) -> Result:
+    """`tar` and the achieved `far`: for each group within itself, at its own threshold, and for All.
+
+    The array `threshold` has each group's threshold and then All's.
+    """
+    parts = {
+        name: _measure(group, far, intervals, stream)
+        for stream, (name, group) in enumerate(people.by_group(), 1)
+    }
+    tar, achieved, threshold = _measure(people, far, intervals)
+    scores = [
+        *group_scores("tar", {name: part[0] for name, part in parts.items()}),
+        scored("tar", ALL, replace(tar, note=join_notes(tar.note, people.group_note))),
+        *group_scores("far", {name: part[1] for name, part in parts.items()}),
+        scored("far", ALL, achieved),
+    ]
+    return Result(scores, {"threshold": np.array([*(part[2] for part in parts.values()), threshold])})
+
+
+def masked_tar(people: People, masked: Any, far: float, intervals: bool = False) -> Result:
+    """`masked_tar`: every masked image against every unmasked one. `masked` has a flag for each embedding."""
+    flags = as_array(masked).astype(bool)
+    if flags.shape != people.rows.shape:
+        raise InputError(f"There are {len(people.rows):,} embeddings but {flags.size:,} mask flags.")
+    tar, _, threshold = _measure(replace(people, side=flags[people.rows]), far, intervals)
+    return Result([scored("masked_tar", ALL, tar)], {"threshold": np.array([threshold])})
+
+
+def _measure(
+    people: People, far: float, intervals: bool, stream: int = 0
+) -> tuple[Estimate, Estimate, float]:
+    genuine, impostors = int(people.genuine_pairs.sum()), people.impostor_total
+    note = support_note(far, impostors)
+    if reason := missing_pairs(genuine, impostors):
+        return Estimate(None, reason), Estimate(None, reason), np.nan
+    accepts = count_accepts(people, far, intervals)
+    draws = None
+    if accepts.resamplable:
+        shift, (true_BT, genuine_B) = accepts.resample(accepts.true_CT, people.genuine_pairs, stream=stream)
+        draws = divide(shift.read(true_BT), genuine_B)
+    tar = int(accepts.true_CT[:, accepts.main].sum()) / genuine
+    return (
+        Estimate(tar, note, draws, np.count_nonzero(people.genuine_pairs)),
+        Estimate(accepts.false_accepts / impostors, note),
+        accepts.threshold,
+    )

@@ -1,0 +1,66 @@
+"""TAR at FAR on listed pairs of templates, as IJB-B and IJB-C are scored."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairtrain.data.faceset import Templates
+from fairtrain.errors import InputError
+from fairtrain.evaluation.cosines import as_array, cosines, unit_rows
+from fairtrain.evaluation.results import Result
+from fairtrain.evaluation.threshold import allowed_accepts, missing_pairs, support_note
+from fairtrain.scores import ALL, Score
+
+_IMAGES = 1 << 13
+_PAIRS = 1 << 19
+
+
+def template_tar(embeddings: Any, templates: Templates, rates: Sequence[float]) -> list[Result]:
+    """`template_tar` at each rate, from raw embeddings that already include their mirror images'."""
+    ids, unit = pool_templates(embeddings, templates.template, templates.media, templates.detector_score)
+    first, second, same = templates.first, templates.second, np.asarray(templates.same, bool)
+    scores = np.empty(len(same))
+    for start in range(0, len(scores), _PAIRS):
+        part = slice(start, start + _PAIRS)
+        scores[part] = cosines(unit, _positions(ids, first[part]), _positions(ids, second[part]))
+    genuine, impostor = scores[same], scores[~same]
+    return [tar_from_scores(genuine, impostor, rate) for rate in rates]
+
+
+def tar_from_scores(genuine: np.ndarray, impostor: np.ndarray, far: float) -> Result:
+    """`template_tar` from the pairs' scores, with the arrays `threshold` and `far` (achieved)."""
+    rank = len(impostor) - 1 - allowed_accepts(far, len(impostor))
+    if reason := missing_pairs(len(genuine), len(impostor)):
+        return Result([Score("template_tar", ALL, None, reason)])
+    threshold = np.partition(impostor, rank)[rank]
+    score = Score("template_tar", ALL, float((genuine > threshold).mean()), support_note(far, len(impostor)))
+    return Result(
+        [score], {"threshold": np.array([threshold]), "far": np.array([(impostor > threshold).mean()])}
+    )
+
+
+def pool_templates(
+    embeddings: Any, template: np.ndarray, media: np.ndarray, detector_score: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted template ids, and for each the normalised sum of its media's mean weighted embeddings."""
+    embeddings = as_array(embeddings)
+    ids, owner = np.unique(template, return_inverse=True)
+    medium = np.unique(media, return_inverse=True)[1]
+    _, source, frames = np.unique(medium * len(ids) + owner, return_inverse=True, return_counts=True)
+    weights = detector_score / frames[source]
+    sums = torch.zeros(len(ids), embeddings.shape[1], dtype=torch.float64)
+    for start in range(0, len(owner), _IMAGES):
+        part = slice(start, start + _IMAGES)
+        sums.index_add_(
+            0, torch.from_numpy(owner[part]), torch.from_numpy(embeddings[part] * weights[part, None])
+        )
+    return ids, unit_rows(sums)
+
+
+def _positions(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    positions = np.searchsorted(ids, wanted).clip(max=len(ids) - 1)
+    if (unknown := ids[positions] != wanted).any():
+        raise InputError(f"The pair list names template {wanted[unknown.argmax()]}, which has no images.")
+    return positions

@@ -1,0 +1,32 @@
+"""The one threshold rule: accept scores above the highest impostor score that the rate cannot afford."""
+
+import math
+
+from fairtrain.errors import InputError
+
+FEW_FALSE_ACCEPTS = 10
+
+
+def allowed_accepts(rate: float, impostors: int) -> int:
+    """How many false accepts the rate allows. The threshold is the next highest impostor score."""
+    if not 0 <= rate < 1:
+        raise InputError(f"A false accept rate must be at least 0 and below 1, such as 1e-4, not {rate}.")
+    return min(math.floor(rate * impostors + 1e-9), max(impostors - 1, 0))
+
+
+def support_note(rate: float, impostors: int) -> str:
+    """A warning if the threshold rests on only a few impostor pairs."""
+    allowed = allowed_accepts(rate, impostors)
+    if allowed >= FEW_FALSE_ACCEPTS or rate == 0:
+        return ""
+    start = f"Too few impostor pairs ({impostors:,}) for a rate of {rate:g}"
+    if allowed == 0:
+        return f"{start}: the threshold is the highest impostor score."
+    return f"{start}: the threshold rests on {allowed} of them."
+
+
+def missing_pairs(genuine: int, impostors: int) -> str:
+    """Why no true accept rate can be measured, if that is so."""
+    if impostors == 0:
+        return "No impostor pair: at least two people are needed."
+    return "" if genuine else "No genuine pair: nobody has two images to compare."

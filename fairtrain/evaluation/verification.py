@@ -1,0 +1,130 @@
+"""Each identity's true and false accepts at a rate, and how they vary when identities are resampled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairtrain.evaluation.intervals import resampled_sums
+from fairtrain.evaluation.people import People
+from fairtrain.evaluation.scanning import TopImpostors, genuine_pairs
+from fairtrain.evaluation.threshold import allowed_accepts
+
+# C: identities, G: groups, T: thresholds, B: resamples
+
+
+@dataclass(frozen=True, eq=False)
+class Accepts:
+    """Counts at falling thresholds. The one at `main` is the rate's; resamples need the others."""
+
+    people: People
+    thresholds_T: np.ndarray
+    main: int
+    true_CT: np.ndarray
+    false_CT: np.ndarray
+    """A false accept counts for both of its identities."""
+    caused_CG: np.ndarray
+    """What an identity's false accepts add to the iFPRs of each group. The last column is for no group."""
+    pair_squares: float
+    """The sum, over pairs of identities, of their squared number of false accepts."""
+
+    @property
+    def threshold(self) -> float:
+        return float(self.thresholds_T[self.main])
+
+    @property
+    def false_accepts(self) -> int:
+        return int(self.false_CT[:, self.main].sum()) // 2
+
+    @property
+    def resamplable(self) -> bool:
+        """With no false accept, nothing tells where the rate's threshold lies."""
+        return len(self.thresholds_T) > 1 and self.false_accepts > 0
+
+    @property
+    def power(self) -> float:
+        """The exponent that turns a change in the identities' mean rate into one in the rate over pairs.
+
+        Resampling reweights both members of a pair, which makes it 2. But then the chance that is peculiar
+        to each pair of identities counts for both members, so its second count is taken out of the variance.
+        """
+        false, pairs = self.false_CT[:, self.main], self.people.impostor_pairs
+        rate = false.sum() / pairs.sum()
+        variance = np.square(false - rate * pairs).sum()
+        peculiar = max(self.pair_squares - rate**2 * _squared_pair_counts(self.people), 0)
+        return 2 * np.sqrt(max(1 - peculiar / variance, 0.5)) if variance else 2.0
+
+    def resample(self, *columns: np.ndarray, stream: int = 0) -> tuple["Shift", list[np.ndarray]]:
+        """Where each resample's threshold lies, and its sums of `columns`, which have a row per identity."""
+        pairs = self.people.impostor_pairs
+        false_BT, pairs_B, *sums = resampled_sums(
+            self.people.group, self.false_CT, pairs, *columns, stream=stream
+        )
+        rate_T = self.false_CT.sum(0) / pairs.sum()
+        change_BT = divide(false_BT, pairs_B[:, None] * rate_T, otherwise=1)
+        return Shift.to(rate_T[self.main], rate_T * change_BT**self.power), sums
+
+
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """Each resample's threshold, as a position between two neighbouring thresholds."""
+
+    index_B: np.ndarray
+    fraction_B: np.ndarray
+
+    @classmethod
+    def to(cls, target: float, rate_BT: np.ndarray) -> "Shift":
+        index = ((rate_BT <= target).sum(1) - 1).clip(0, rate_BT.shape[1] - 2)
+        below, above = (rate_BT[np.arange(len(index)), index + step] for step in (0, 1))
+        return cls(index, divide(target - below, above - below, otherwise=0).clip(0, 1))
+
+    def read(self, values_BT: np.ndarray) -> np.ndarray:
+        """Each resample's value at its own threshold. One row of values serves for all."""
+        values_BT = np.broadcast_to(values_BT, (len(self.index_B), values_BT.shape[-1]))
+        below, above = (values_BT[np.arange(len(values_BT)), self.index_B + step] for step in (0, 1))
+        return below + self.fraction_B * (above - below)
+
+
+def divide(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    result = np.full(np.broadcast_shapes(np.shape(top), np.shape(bottom)), otherwise, float)
+    return np.divide(top, bottom, out=result, where=bottom != 0)
+
+
+def count_accepts(people: People, rate: float, intervals: bool) -> Accepts:
+    """Set the threshold from all impostor pairs, of which there must be one, and count what it accepts."""
+    total, labels = people.impostor_total, people.labels
+    allowed = allowed_accepts(rate, total)
+    ranks = np.array([allowed])
+    if intervals and allowed:
+        around = np.geomspace(allowed / 4, 3 * allowed + 16, 24).astype(np.int64)
+        ranks = np.union1d(ranks, around.clip(max=total - 1))
+    top = TopImpostors(people, ranks[-1] + 1)
+    thresholds, main = top.at(ranks), int(np.searchsorted(ranks, allowed))
+    identities = len(people.group)
+    true, false = np.zeros((2, identities, len(ranks) + 1), np.int64)
+
+    def first_accepting(scores: np.ndarray) -> np.ndarray:
+        return np.searchsorted(-thresholds, -scores, side="right")
+
+    for block in genuine_pairs(people):
+        np.add.at(true, (labels[block.first], first_accepting(block.score)), 1)
+    caused, pair_squares = np.zeros((identities, len(people.group_names) + 1)), 0.0
+    for block in top:
+        block = block.take(block.score > thresholds[-1])
+        level = first_accepting(block.score)
+        one, other = labels[block.first], labels[block.second]
+        np.add.at(false, (one, level), 1)
+        np.add.at(false, (other, level), 1)
+        if intervals:
+            one, other = one[level <= main], other[level <= main]
+            pair_squares += np.square(np.unique(one * identities + other, return_counts=True)[1]).sum()
+            for cause, victim in ((one, other), (other, one)):
+                np.add.at(caused, (cause, people.group[victim]), 1 / people.impostor_pairs[victim])
+    return Accepts(
+        people, thresholds, main, true.cumsum(1)[:, :-1], false.cumsum(1)[:, :-1], caused, pair_squares
+    )
+
+
+def _squared_pair_counts(people: People) -> float:
+    """The sum, over pairs of identities, of their squared number of image pairs (roughly so with sides)."""
+    shares = people.impostor_pairs / np.sqrt(people.impostor_pairs.sum())
+    return (np.square(shares).sum() ** 2 - (shares**4).sum()) / 2
