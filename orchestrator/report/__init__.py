@@ -1,0 +1,1 @@
+"""From the store to Polars frames, statistics, tables, figures and a page."""

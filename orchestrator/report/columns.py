@@ -1,0 +1,92 @@
+"""From a declared layout to the table's columns, whatever the groups turn out to be called."""
+
+from dataclasses import dataclass
+
+from fairtrain.scores import ALL, AVG, METRICS, STD, SUMMARIES, WORST, MetricName
+from orchestrator.layout import EACH, Columns
+from orchestrator.report.results import Results
+
+_HEADLINES = {"tar": "tar", "masked": "masked_tar", "pairs": "accuracy", "templates": "template_tar"}
+_STAGES = {"scheduled": "at the schedule's end", "untrained": "untrained"}
+
+
+@dataclass(frozen=True)
+class Column:
+    metric: str
+    group: str
+    heading: str
+    """What stands over all the columns of this metric."""
+    decimals: int = 2
+
+    @property
+    def kind(self) -> str:
+        return MetricName.parse(self.metric).metric
+
+    @property
+    def scale(self) -> float:
+        return METRICS[self.kind].scale
+
+    @property
+    def title(self) -> str:
+        return f"{self.heading}, {self.group}"
+
+
+def table_columns(results: Results) -> list[Column]:
+    declared = results.layout.columns or _headline_metrics(results)
+    columns = [column for block in declared for column in expand(results, block)]
+    return list({(column.metric, column.group): column for column in columns}.values())
+
+
+def expand(results: Results, block: Columns) -> list[Column]:
+    present = results.summary.filter(split="test", metric=block.metric)["group"].unique().to_list()
+    demographic = sorted(group for group in present if group not in SUMMARIES)
+    asked = block.groups or (EACH, AVG, STD, ALL)
+    # A set without groups has only All. A group that the user names stays, and shows as missing.
+    groups = [
+        group
+        for name in asked
+        for group in (demographic if name == EACH else [name])
+        if group in present or group not in SUMMARIES
+    ]
+    if not groups:
+        groups = [ALL] if present else [name for name in asked if name != EACH] or [ALL]
+    label = block.label or heading(results, block.metric)
+    return [Column(block.metric, group, label, block.decimals) for group in groups]
+
+
+def headline(columns: list[Column]) -> list[Column]:
+    """The columns that the finding speaks of: each metric's overall level, and its spread over groups."""
+    chosen = []
+    for metric in dict.fromkeys(column.metric for column in columns):
+        own = {column.group: column for column in columns if column.metric == metric}
+        chosen.append(own.get(AVG) or own.get(ALL) or own.get(WORST) or next(iter(own.values())))
+        if STD in own and own[STD] not in chosen:
+            chosen.append(own[STD])
+    return chosen
+
+
+def heading(results: Results, metric: str) -> str:
+    """Such as `children: TAR at FAR 1e-4 (%)`."""
+    name = MetricName.parse(metric)
+    known = METRICS[name.metric]
+    rates = results.rates.get((name.prefix, known.protocol, name.suffix), set())
+    text = f"{name.set}: {known.label}" if name.set else known.label
+    if rates and None not in rates:
+        rate = " or ".join(scientific(rate) for rate in sorted(filter(None, rates))) or "0"
+        text += f" at {'FPR' if known.protocol == 'allpairs' else 'FAR'} {rate}"
+    if name.stage:
+        text += f", {_STAGES[name.stage]}"
+    return f"{text} ({known.unit})" if known.unit else text
+
+
+def scientific(rate: float) -> str:
+    mantissa, exponent = f"{rate:e}".split("e")
+    return f"{float(mantissa):g}e{int(exponent)}"
+
+
+def _headline_metrics(results: Results) -> list[Columns]:
+    by_set: dict[str, str] = {}
+    for prefix, protocol, suffix in results.rates:
+        if protocol in _HEADLINES and not suffix:
+            by_set.setdefault(prefix, prefix + _HEADLINES[protocol])
+    return [Columns(metric=metric) for metric in by_set.values()]

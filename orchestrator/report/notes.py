@@ -1,0 +1,119 @@
+"""What a reader must know before trusting the table."""
+
+from collections import defaultdict
+
+import polars as pl
+
+from fairtrain.scores import AVG, METRICS, STD
+from orchestrator.report.columns import Column, headline
+from orchestrator.report.results import Results
+from orchestrator.report.sheet import counted, listing, number
+from orchestrator.report.statistics import ALPHA
+
+GENERATED = "Results on generated faces: they test the machinery, and are no evidence about real people."
+MOST_NOTES = 12
+"""Notes of one kind past this many are counted, so that a large grid does not bury its table."""
+
+
+def data_notes(results: Results) -> list[str]:
+    sets = results.study.data
+    generated = list(dict.fromkeys(data.name for data in sets if data.generated))
+    notes = []
+    if generated:
+        mixed = not all(data.generated for data in sets)
+        notes.append(f"{GENERATED} Generated sets: {listing(generated)}." if mixed else GENERATED)
+    names_by_note = defaultdict(list)
+    for data in sets:
+        for note in data.notes:
+            names_by_note[note].append(data.name)
+    return notes + _capped(
+        [f"Data ({listing(list(dict.fromkeys(names)))}): {note}" for note, names in names_by_note.items()]
+    )
+
+
+def table_notes(results: Results, columns: list[Column], tested: bool) -> list[str]:
+    return [
+        *data_notes(results),
+        *_conventions(results, columns, tested),
+        *_capped(_unfinished(results)),
+        *_searches(results),
+        *_capped(_score_notes(results, columns)),
+    ]
+
+
+def _conventions(results: Results, columns: list[Column], tested: bool) -> list[str]:
+    if len(results.study.seeds) > 1:
+        notes = ["Test scores: mean ± standard deviation (ddof 1) over n seeds."]
+    else:
+        notes = ["Test scores of one seed: no spread, and no difference can be tested."]
+    ddofs = {
+        METRICS[column.kind].label: METRICS[column.kind].ddof for column in columns if column.group == STD
+    }
+    if ddofs:
+        conventions = ", ".join(f"ddof {ddof} for {label}" for label, ddof in ddofs.items())
+        notes.append(f"Std is the standard deviation over groups within a run ({conventions}).")
+    if tested and len(results.rows) > 1 and len(results.study.seeds) > 1:
+        notes.append(
+            f"* Differs from {results.rows[0]}, in either direction: seed-paired t test, p < {ALPHA} after "
+            "Holm's correction over the rows of that column."
+        )
+    for column in [column for column in headline(columns) if column.group != STD][:1]:
+        cells = results.summary.filter(split="test", metric=column.metric, group=column.group)
+        half = cells.select(((pl.col("identities_high") - pl.col("identities_low")) / 2).mean()).item()
+        if half is not None:
+            what = "Avg" if column.group == AVG else column.title
+            notes.append(
+                f"Other test identities would move one run's {what} by about "
+                f"±{number(half, column.scale, column.decimals)} (95%). The spread over seeds leaves that out."
+            )
+    return notes
+
+
+def _unfinished(results: Results) -> list[str]:
+    short = results.status.filter(pl.col("status") != "done")
+    notes = []
+    for row, status, reason, seeds in (
+        short.group_by("row", "status", "reason", maintain_order=True).agg("seed").iter_rows()
+    ):
+        which = f"{row}: {'seed' if len(seeds) == 1 else 'seeds'} {listing(seeds, 12)}"
+        last_line = reason.strip().rpartition("\n")[2][:200].rstrip(".")
+        notes.append(f"{which} failed ({last_line})." if status == "failed" else f"{which} not finished.")
+    return notes
+
+
+def _searches(results: Results) -> list[str]:
+    notes = []
+    for search in results.study.searches:
+        trials = counted(len(search.trials), "trial")
+        if search.winner is not None:
+            notes.append(f"{search.variant}: chosen from {trials} on validation identities alone.")
+        elif len(search.trials) < search.budget:
+            notes.append(f"{search.variant} has no row yet: its search has run {trials} of {search.budget}.")
+        else:
+            notes.append(f"{search.variant} has no row: of {trials}, none finished within the constraints.")
+    return notes
+
+
+def _score_notes(results: Results, columns: list[Column]) -> list[str]:
+    shown = {(column.metric, column.group): column for column in columns}
+    noted = results.scores.filter(pl.col("note") != "", split="test").select("metric", "group", "note")
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for metric, group, note in noted.unique(maintain_order=True).iter_rows():
+        if (metric, group) in shown:
+            groups[shown[metric, group].heading, note].append(group)
+    notes = [
+        f"{heading}, {listing(names, 8)}: {note.rstrip('.')}." for (heading, note), names in groups.items()
+    ]
+    present = set(results.summary.filter(split="test").select("metric", "group").iter_rows())
+    measured = {metric for metric, _ in present}
+    return notes + [
+        f'{column.heading}: the test set has no group "{column.group}".'
+        for key, column in shown.items()
+        if key not in present and column.metric in measured
+    ]
+
+
+def _capped(notes: list[str]) -> list[str]:
+    if len(notes) <= MOST_NOTES:
+        return notes
+    return [*notes[:MOST_NOTES], f"There are {len(notes) - MOST_NOTES:,} more such notes; see study.json."]

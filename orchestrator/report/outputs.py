@@ -1,0 +1,26 @@
+"""Everything that a study writes to its folder."""
+
+from orchestrator.report.export import FORMATS, parquet
+from orchestrator.report.notes import data_notes
+from orchestrator.report.results import Results
+from orchestrator.report.table import build_table
+from orchestrator.store.files import write_atomic
+from orchestrator.store.store import Store
+
+DIFFERENCE_COLUMNS = ["row", "metric", "group", "n", "mean", "low", "high", "p", "p_holm"]
+
+
+def write_outputs(store: Store, name: str, draft: bool = False) -> None:
+    """Build the outputs from the store alone. A draft is only `table.*` and `runs.*`, without tests."""
+    results = Results(store, name)
+    folder = store.results / name
+    table = build_table(results, tested=not draft)
+    for format in ("md", "csv", "tex"):
+        write_atomic(folder / f"table.{format}", FORMATS[format](table))
+    write_atomic(folder / "runs.csv", results.runs.write_csv().encode())
+    write_atomic(folder / "runs.parquet", parquet(results.runs, data_notes(results)))
+    if draft:
+        return
+    write_atomic(
+        folder / "differences.csv", results.differences.select(DIFFERENCE_COLUMNS).write_csv().encode()
+    )

@@ -1,0 +1,152 @@
+"""A study's stored results as Polars frames."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from orchestrator.layout import Figure, Table
+from orchestrator.report.statistics import paired_differences, summarise_seeds
+from orchestrator.store.records import RunRecord, ScoreRecord, StateRecord
+from orchestrator.store.store import Store
+
+RUN_COLUMNS = ["row", "seed", "split", "metric", "group", "value"]
+_SCORE_SCHEMA = pl.Schema(
+    {
+        "row": pl.String(),
+        "seed": pl.Int64(),
+        "split": pl.String(),
+        "metric": pl.String(),
+        "group": pl.String(),
+        "value": pl.Float64(),
+        "low": pl.Float64(),
+        "high": pl.Float64(),
+        "note": pl.String(),
+        "key": pl.String(),
+    }
+)
+
+
+class Results:
+    """One study, as the store held it when this was made. Rates are fractions in every frame."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.store = store
+        self.study = store.study(name)
+        self.layout = Table.model_validate(self.study.table)
+        self.figures = [Figure.model_validate(figure) for figure in self.study.figures]
+        self.rows = [row.name for row in self.study.rows]
+        keys = {link.key for run in self.study.runs for link in run.scores}
+        self.records: dict[str, ScoreRecord] = {key: found for key in keys if (found := store.scores(key))}
+
+    def __repr__(self) -> str:
+        frames = "runs, scores, summary, differences, status, curves, trials"
+        return f"<Results of {self.study.name!r}, with the frames {frames}>"
+
+    @cached_property
+    def states(self) -> dict[str, StateRecord]:
+        keys = {run.state for run in self.study.runs}
+        return {key: found for key in keys if (found := self.store.state(key))}
+
+    @cached_property
+    def rates(self) -> dict[tuple[str, str, str], set[float | None]]:
+        """The false accept rates asked of the test split, by a link's prefix, protocol and suffix."""
+        rates: dict[tuple[str, str, str], set[float | None]] = {}
+        for run in self.study.runs:
+            for link in run.scores:
+                if link.split == "test":
+                    rates.setdefault((link.prefix, link.protocol, link.suffix), set()).add(link.rate)
+        return rates
+
+    @cached_property
+    def scores(self) -> pl.DataFrame:
+        """`runs`, plus each score's interval from resampling identities, its note and its record's key."""
+        lines = [
+            (run.row, run.seed, link.split, name, s.group, s.value, s.low, s.high, s.note, link.key)
+            for run in self.study.runs
+            for link in run.scores
+            if link.key in self.records
+            for s in self.records[link.key].scores
+            for name in [link.prefix + s.metric + link.suffix]
+        ]
+        # Built by column, which Polars does several times faster than by line.
+        frame = pl.DataFrame(list(zip(*lines, strict=True)), _SCORE_SCHEMA, orient="col")
+        return frame.unique(RUN_COLUMNS[:-1], keep="first", maintain_order=True)
+
+    @property
+    def runs(self) -> pl.DataFrame:
+        """Every final score: row, seed, split, metric, group, value."""
+        return self.scores.select(RUN_COLUMNS)
+
+    @cached_property
+    def summary(self) -> pl.DataFrame:
+        """n, mean and spread over seeds, by row, split, metric and group."""
+        return summarise_seeds(self.scores)
+
+    @cached_property
+    def differences(self) -> pl.DataFrame:
+        """Each row minus the first on the test split, paired by seed."""
+        return paired_differences(self.scores, self.rows[0] if self.rows else "")
+
+    @cached_property
+    def status(self) -> pl.DataFrame:
+        """Whether each run is done, failed or missing, with the reason for a failure."""
+        schema = pl.Schema(
+            {"row": pl.String(), "seed": pl.Int64(), "status": pl.String(), "reason": pl.String()}
+        )
+        lines = [(run.row, run.seed, *self._status(run)) for run in self.study.runs]
+        return pl.DataFrame(lines, schema, orient="row")
+
+    def _status(self, run: RunRecord) -> tuple[str, str]:
+        if all(link.key in self.records for link in run.scores):
+            return "done", ""
+        failure = self.store.failure(run.state)
+        return ("failed", failure.reason) if failure else ("missing", "")
+
+    def history(self, run: RunRecord) -> list[dict[str, Any]]:
+        return self.states[run.state].history if run.state in self.states else []
+
+    @cached_property
+    def curves(self) -> pl.DataFrame:
+        """What training logged in each epoch: row, seed, epoch, name, value."""
+        lines = [
+            (run.row, run.seed, entry["epoch"], name, value)
+            for run in self.study.runs
+            for entry in self.history(run)
+            for name, value in scalars(entry).items()
+        ]
+        types = pl.String(), pl.Int64(), pl.Int64(), pl.String(), pl.Float64()
+        return pl.DataFrame(
+            lines, list(zip(["row", "seed", "epoch", "name", "value"], types, strict=True)), orient="row"
+        )
+
+    @cached_property
+    def trials(self) -> pl.DataFrame:
+        """A line per trial, with a column per searched setting and per validation metric."""
+        lines = [
+            {"variant": search.variant, "trial": trial.number, "state": trial.state}
+            | {"front": trial.number in search.front, "winner": trial.number == search.winner}
+            | trial.point
+            | {
+                f"{goal.metric} {goal.group}": value
+                for goal, value in [
+                    *zip(search.objectives, trial.values or [], strict=False),
+                    *zip(search.constraints, trial.constraints or [], strict=False),
+                ]
+            }
+            for search in self.study.searches
+            for trial in search.trials
+        ]
+        return pl.DataFrame(lines, infer_schema_length=None, strict=False)
+
+
+def scalars(entry: dict[str, Any]) -> dict[str, float]:
+    """The plain numbers in one epoch's entry of a training history."""
+    return {name: value for name, value in entry.items() if name != "epoch" and type(value) in (int, float)}
+
+
+def load_results(path: str | Path) -> Results:
+    """Open a study's output folder, such as `results/lambda_sweep`."""
+    folder = Path(path).expanduser().resolve()
+    return Results(Store(folder.parent), folder.name)
