@@ -111,6 +111,10 @@ class FaceSet:
         wanted = np.asarray(indices, np.int64)
         return self.images.read(wanted if self.rows is None else self.rows[wanted], size)
 
+    def row(self, index: int) -> int:
+        """An image's number in `images`."""
+        return int(index if self.rows is None else self.rows[index])
+
     def subset(self, indices: Sequence[int] | np.ndarray) -> "FaceSet":
         """Those images, with their identities numbered afresh. Listed pairs and templates are left behind."""
         wanted = np.asarray(indices, np.int64)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import simplejpeg
+import xxhash
 from PIL import Image, ImageOps
 
 from fairtrain.data.alignment import ALIGNED_SIZE, align
@@ -36,6 +37,12 @@ class Images:
     def encoded(self, row: int) -> bytes:
         """The image as a file's bytes."""
         raise NotImplementedError
+
+    def unchanged(self, row: int, data: bytes) -> bytes:
+        """`data`, if it is still what was hashed. A run must not be stored under other images' fingerprint."""
+        if xxhash.xxh3_64_intdigest(data) != self.hashes.item(row):
+            raise ValueError("it has changed since the set was opened")
+        return data
 
     def stored_size(self, row: int) -> tuple[int, int]:
         """Width and height before any alignment or resizing."""

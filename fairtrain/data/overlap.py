@@ -17,7 +17,7 @@ def describe_overlap(train: FaceSet, other: FaceSet, name: str) -> list[str]:
         )
     copies = np.flatnonzero(np.isin(other.hashes, np.intersect1d(train.hashes, other.hashes)))
     if len(copies):
-        example = other.images.name(int(copies[0] if other.rows is None else other.rows[copies[0]]))
+        example = other.images.name(other.row(copies[0]))
         sentences.append(
             f'{len(copies):,} of the {len(other):,} images in the set "{name}" are also training images, '
             f"such as {example}."

@@ -53,6 +53,8 @@ class Files(Settings):
 class FileSet(SetSettings, Files):
     """A validation or test set on disk. A bare path stands for `source`."""
 
+    pairs: InputPath | None = None
+    """A list of pairs in LFW's format, for the images of `source`."""
     equal_groups: bool = False
     """Keep as many identities of each group as the smallest has, drawn by `data.split_seed`."""
 

@@ -1,12 +1,139 @@
+"""Recognising what is at a path, and opening it with its side files."""
+
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fairtrain.data.alignment import ALIGNED_SIZE
+from fairtrain.data.attributes import add_attributes
+from fairtrain.data.bins import open_bins, race_of
+from fairtrain.data.bupt import add_races, find_race_list
+from fairtrain.data.faceset import FaceSet
+from fairtrain.data.folders import open_folder
+from fairtrain.data.ijb import MEMBERSHIP, open_ijb
+from fairtrain.data.landmarks import add_landmarks
+from fairtrain.data.lfw import add_pairs, check_rfw_is_aligned, open_lfw, open_rfw
+from fairtrain.data.manifests import open_manifest
+from fairtrain.data.recordio import open_recordio
+from fairtrain.data.repacked import open_repacked
+from fairtrain.data.tables import column_name
+from fairtrain.errors import InputError
+
+DEFAULT_GROUPS = ("race", "group")
+SIZE_SAMPLE = 32
 
 
-def open_files(files):
-    raise NotImplementedError
+def open_faces(
+    path: str | Path,
+    group: str | None = None,
+    *,
+    attributes: Path | None = None,
+    landmarks: Path | None = None,
+    pairs: Path | None = None,
+    race_codes: Sequence[str] | None = None,
+) -> FaceSet:
+    """The set at `path`, in any supported layout. The other arguments are as in a study's `data` section."""
+    try:
+        path = Path(path).resolve(strict=True)
+        if not pairs:
+            path = _main_file(path)
+        faces = _open_layout(path, race_codes)
+        race_list = attributes if attributes and attributes.suffix.lower() == ".lst" else None
+        if path.suffix.lower() == ".rec":
+            race_list = race_list or find_race_list(faces, path)
+        if race_list:
+            faces = add_races(faces, race_list, race_codes)
+        elif race_codes and not _is_repacked(path):
+            raise InputError(f"race_codes has no effect, because {path} comes with no race list.")
+        if landmarks:
+            add_landmarks(faces, landmarks.resolve())
+        if _is_rfw(path):
+            check_rfw_is_aligned(faces)
+        if pairs:
+            faces = add_pairs(faces, pairs)
+        if attributes and attributes != race_list:
+            faces = add_attributes(faces, attributes.resolve())
+        _note_sizes(faces)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    return with_group(
+        faces, group or next((name for name in DEFAULT_GROUPS if name in faces.attributes), None)
+    )
 
 
-def with_group(faces, group):
-    if group is None:
+def with_group(faces: FaceSet, group: str | None) -> FaceSet:
+    """The set with that attribute as its demographic group. A listed pair is in its first image's group."""
+    if group is None or (name := column_name(group)) == faces.group:
         return faces
-    faces.attribute(group)
-    return replace(faces, group=group)
+    attribute = faces.attribute(name)
+    if not attribute.names:
+        raise InputError(f'{faces.source} has no values for "{name}", so that cannot be its group.')
+    pairs = faces.pairs and replace(faces.pairs, group=attribute.take(faces.pairs.first))
+    return replace(faces, group=name, pairs=pairs)
+
+
+def _main_file(path: Path) -> Path:
+    """The file or inner folder that defines the set, where the user has pointed near it."""
+    if path.is_file():
+        return path.with_suffix(".rec") if path.suffix.lower() == ".idx" else path
+    for name in ("train.rec", "manifest.csv", "pairs.txt"):
+        if (path / name).is_file():
+            return path / name
+    if _is_rfw(path / "test"):
+        return path / "test"
+    packed = path if path.name == "rec_for_mxnet" else path / "rec_for_mxnet"
+    found = [*path.glob("[!.]*.rec"), *packed.glob("*/train.rec"), *path.glob(f"meta/[!.]*{MEMBERSHIP}")]
+    found = found or [file for file in path.glob("[!.]*.bin") if not race_of(file)]
+    if len(found) > 1:
+        raise InputError(f"{path} holds several sets. Point at one of: {', '.join(map(str, sorted(found)))}.")
+    return found[0] if found and not _race_bins(path) else path
+
+
+def _is_rfw(path: Path) -> bool:
+    return (path / "txts").is_dir() and (path / "data").is_dir()
+
+
+def _is_repacked(path: Path) -> bool:
+    return (path / "data/index.txt").is_file() if path.is_dir() else path.suffix.lower() == ".zip"
+
+
+def _race_bins(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("*.bin") if race_of(file))
+
+
+def _open_layout(path: Path, race_codes: Sequence[str] | None) -> FaceSet:
+    if _is_repacked(path):
+        return open_repacked(path, race_codes)
+    if _is_rfw(path):
+        return open_rfw(path)
+    if path.is_dir():
+        return open_bins(bins, path) if (bins := _race_bins(path)) else open_folder(path)
+    if path.name.endswith(MEMBERSHIP):
+        return open_ijb(path)
+    match path.suffix.lower():
+        case ".rec":
+            return open_recordio(path)
+        case ".bin":
+            return open_bins([path], path)
+        case ".txt" if "pairs" in path.name.lower():
+            return open_lfw(path)
+        case ".csv" | ".tsv" | ".txt":
+            return open_manifest(path)
+    raise InputError(
+        f"{path} is not a set of faces. Give a folder, a .csv manifest, a .rec, a .bin or a pairs.txt."
+    )
+
+
+def _note_sizes(faces: FaceSet) -> None:
+    if faces.images.landmarks is not None:
+        return
+    sample = np.unique(np.linspace(0, len(faces.images) - 1, SIZE_SAMPLE).astype(int))
+    if odd := sorted(
+        {faces.images.stored_size(row) for row in sample.tolist()} - {(ALIGNED_SIZE, ALIGNED_SIZE)}
+    ):
+        faces.notes.append(
+            f"{faces.source} has images of {odd[0][0]}x{odd[0][1]}, not the usual aligned {ALIGNED_SIZE}x{ALIGNED_SIZE}. "
+            "They are resized to the network's input as they are; give `landmarks` if they need aligning."
+        )

@@ -11,7 +11,8 @@ from fairtrain.data.generated import generate
 from fairtrain.data.overlap import describe_overlap
 from fairtrain.data.settings import SPLITS, FileData, FileSet, GeneratedData, GeneratedSet
 from fairtrain.data.shares import apportion, only_people, shuffled_groups
-from fairtrain.data.sources import open_files, with_group
+from fairtrain.data.sources import open_faces, with_group
+from fairtrain.data.tables import column_name
 from fairtrain.errors import InputError, suggest
 
 
@@ -55,7 +56,7 @@ class Splits:
             raise InputError(f'There is no set "{name}": add it under data.sets. {suggest(name, known)}')
         own = settings.set_settings(name)
         if isinstance(own, FileSet):
-            faces = open_files(own)
+            faces = _open_files(own)
         elif isinstance(own, GeneratedSet):
             faces = generate(settings if isinstance(settings, GeneratedData) else GeneratedData(), own.kind)
         elif isinstance(settings, GeneratedData):
@@ -73,14 +74,14 @@ class Splits:
 
     def _shared_group(self, faces: FaceSet) -> str | None:
         group = self.settings.group
-        return group if group and group.lower() in faces.attributes else None
+        return group if group and column_name(group) in faces.attributes else None
 
     @cached_property
     def _parts(self) -> dict[str, FaceSet]:
         """The splits that are cut from `data.source`."""
         settings = self.settings
         assert isinstance(settings, FileData)
-        faces = open_files(settings)
+        faces = _open_files(settings)
         if not faces.labelled:
             raise InputError(
                 f"{faces.source} does not say who is in each image, so it cannot be trained on. "
@@ -100,6 +101,16 @@ class Splits:
 def open_splits(settings: GeneratedData | FileData, selects: bool) -> Splits:
     """The sets of a study. `selects` says whether the study picks among its runs by validation scores."""
     return Splits(settings, selects)
+
+
+def _open_files(files: FileData | FileSet) -> FaceSet:
+    return open_faces(
+        files.source,
+        attributes=files.attributes,
+        landmarks=files.landmarks,
+        pairs=files.pairs if isinstance(files, FileSet) else None,
+        race_codes=files.race_codes,
+    )
 
 
 def _split(faces: FaceSet, shares: tuple[float, float, float], seed: int) -> dict[str, FaceSet]:
