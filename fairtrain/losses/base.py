@@ -1,0 +1,132 @@
+"""What every classification loss provides, and the common part of the margin losses.
+
+Shapes: B images, C identities, D embedding size, H hard rivals.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import normalize, softplus
+
+from fairtrain.losses.head import Compare, Mining
+from fairtrain.registry import ComponentSettings
+
+
+class Losses(NamedTuple):
+    """Two differentiable numbers for each image."""
+
+    values: Tensor
+    """The cross-entropy."""
+    slopes: Tensor
+    """Its derivative by a factor on the logits, at 1. IRMv1 penalises this."""
+
+
+class Loss(nn.Module):
+    """A classification head. A subclass defines `logits`."""
+
+    class Settings(ComponentSettings):
+        prototype_init: Literal["normal", "xavier"] = "normal"
+        """How the prototypes start: N(0, 0.01²) as in INV-REG, or Xavier uniform as in MixFairFace."""
+
+    def __init__(self, settings: Settings, embedding_size: int, identities: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.prototypes = nn.Parameter(torch.empty(identities, embedding_size))
+        if settings.prototype_init == "xavier":
+            nn.init.xavier_uniform_(self.prototypes)
+        else:
+            nn.init.normal_(self.prototypes, std=0.01)
+
+    def logits(self, embeddings_BD: Tensor, labels_B: Tensor) -> Tensor:
+        """The final B×C logits of raw embeddings, with any scale and margin."""
+        raise NotImplementedError
+
+    def forward(self, embeddings_BD: Tensor, labels_B: Tensor) -> Losses:
+        with torch.autocast(embeddings_BD.device.type, enabled=False):
+            logits_BC = self.logits(embeddings_BD.to(self.prototypes.dtype), labels_B)
+            log_shares_BC = logits_BC.log_softmax(1)
+            values_B = -log_shares_BC.gather(1, labels_B[:, None])[:, 0]
+            return Losses(values_B, (log_shares_BC.exp() * log_shares_BC).sum(1) + values_B)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How a batch compares with the prototypes. An image's rivals are all identities but its own."""
+
+    scale: float
+    directions: Tensor
+    """The normalised embeddings (B×D)."""
+    labels: Tensor
+    cosines: Tensor
+    """Each image's cosine to its own prototype (B)."""
+    rival_level: Tensor
+    """The logsumexp of its rivals' logits (B)."""
+    rival_mean: Tensor
+    """The softmax-weighted mean of those logits (B)."""
+    hard_cosines: Tensor
+    """The mined rivals, largest first (H). If too few qualify, the rest are far below −1."""
+    hard_identities: Tensor
+    hard_rows: Tensor
+    left_out: Tensor
+    """How many rivals mining passed over because they beat their target."""
+
+    def losses(self, targets_B: Tensor) -> Losses:
+        """The losses when `targets_B` take the place of the cosines."""
+        logits_B = self.scale * targets_B
+        gap_B = self.rival_level - logits_B
+        return Losses(softplus(gap_B, threshold=40), gap_B.sigmoid() * (self.rival_mean - logits_B))
+
+    def mean_by_row(self, values_H: Tensor, chosen_H: Tensor) -> Tensor:
+        """For each image, the mean value of its chosen hard rivals, or 0 if it has none."""
+        zeros_B = torch.zeros_like(self.cosines)
+        counts_B = zeros_B.index_add(0, self.hard_rows, chosen_H.to(zeros_B.dtype))
+        return zeros_B.index_add(0, self.hard_rows, values_H * chosen_H) / counts_B.clamp_min(1)
+
+
+class MarginLoss(Loss):
+    """A softmax over scaled cosines in which only the target is changed. A subclass defines `margin`."""
+
+    class Settings(Loss.Settings):
+        scale: float = Field(64.0, gt=0, le=1000)
+        """s, the factor from cosines to logits. Both papers use 64."""
+
+    settings: Settings
+
+    def margin(self, cosines_B: Tensor) -> Tensor:
+        """ψ: what takes the place of each image's cosine to its own prototype."""
+        raise NotImplementedError
+
+    def mining(self, batch_size: int) -> Mining:
+        """The hard rivals that `targets` needs."""
+        return Mining()
+
+    def targets(self, comparison: Comparison) -> Tensor:
+        """The target logits before scaling. Override this where they depend on more than the cosine."""
+        return self.margin(comparison.cosines)
+
+    def compare(self, embeddings_BD: Tensor, labels_B: Tensor, mining: Mining) -> Comparison:
+        scale, batch = self.settings.scale, len(labels_B)
+        with torch.autocast(embeddings_BD.device.type, enabled=False):
+            directions_BD = normalize(embeddings_BD.to(self.prototypes.dtype))
+            level, mean, picked, identities, rows, left_out = Compare.apply(
+                scale * directions_BD, self.prototypes, labels_B, mining
+            )
+        own_B, hard_H = (picked / scale).split([batch, len(picked) - batch])
+        hard = hard_H, identities[batch:], rows[batch:]
+        return Comparison(scale, directions_BD, labels_B, own_B.clamp(-1, 1), level, mean, *hard, left_out)
+
+    def forward(self, embeddings_BD: Tensor, labels_B: Tensor) -> Losses:
+        comparison = self.compare(embeddings_BD, labels_B, self.mining(len(labels_B)))
+        return comparison.losses(self.targets(comparison))
+
+    def logits(self, embeddings_BD: Tensor, labels_B: Tensor) -> Tensor:
+        """The whole matrix, for methods that want it. `forward` does without."""
+        comparison = self.compare(embeddings_BD, labels_B, self.mining(len(labels_B)))
+        with torch.autocast(embeddings_BD.device.type, enabled=False):
+            cosines_BC = (comparison.directions @ normalize(self.prototypes).T).clamp(-1, 1)
+        return self.settings.scale * cosines_BC.scatter(
+            1, labels_B[:, None], self.targets(comparison)[:, None]
+        )

@@ -1,0 +1,132 @@
+"""What every training method provides, and what the loop gives it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairtrain.losses.base import Loss, Losses
+from fairtrain.models.base import Model
+from fairtrain.randomness import stream
+from fairtrain.registry import ComponentSettings
+from fairtrain.training.settings import Setup
+
+if TYPE_CHECKING:
+    from fairtrain.data.faceset import FaceSet
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run at the start of an epoch."""
+
+    setup: Setup
+    faces: "FaceSet"
+    model: Model
+    seed: int
+    epoch: int
+    device: torch.device
+
+
+class Step:
+    """One worker's share of a batch, and the modules that train on it."""
+
+    def __init__(
+        self,
+        model: Model,
+        loss: Loss,
+        encode: Callable[[Tensor], Tensor],
+        images: Tensor,
+        labels: Tensor,
+        seed: int,
+        position: tuple[int, int, int],
+    ) -> None:
+        self.model, self.loss, self.images, self.labels = model, loss, images, labels
+        self.encode = encode
+        """The model's `encode`, compiled if the run asks for that."""
+        self.logged: dict[str, Tensor] = {}
+        """Scalars put here appear in the history, as means over the epoch."""
+        self._seed, self._position = seed, position
+
+    @cached_property
+    def features(self) -> Tensor:
+        """The encoded images."""
+        return self.encode(self.images)
+
+    @cached_property
+    def embeddings(self) -> Tensor:
+        """The raw embeddings of the images."""
+        return self.model.project(self.features)
+
+    def classify(self) -> Losses:
+        """The run's loss on each image. The baseline minimises the mean of its `values`."""
+        return self.loss(self.embeddings, self.labels)
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A stream that belongs to this purpose, step and worker alone."""
+        return stream(self._seed, purpose, *self._position)
+
+    def partners(self, purpose: str) -> Tensor:
+        """A random permutation of the rows."""
+        order = torch.from_numpy(self.random(purpose).permutation(len(self.labels)))
+        return order.to(self.labels.device, non_blocking=True)
+
+
+class Method(nn.Module):
+    """How a batch becomes the number to minimise. Most subclasses define only `objective`.
+
+    A method's parameters train with the network's, and its `state_dict` is part of the run's state.
+    The class methods describe a run before it starts.
+    """
+
+    class Settings(ComponentSettings):
+        pass
+
+    has_second_stage: ClassVar[bool] = False
+
+    def __init__(self, settings: Any, embedding_size: int, identities: int) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def objective(self, step: Step) -> Tensor:
+        """The scalar to minimise."""
+        raise NotImplementedError
+
+    def begin_epoch(self, run: Run) -> dict[str, Any]:
+        """Prepare for an epoch in which the method acts. What it returns goes into the history."""
+        return {}
+
+    def second_stage(self, run: Run) -> dict[str, Any]:
+        """Train after the last epoch, if `has_second_stage`. What it returns goes into the history."""
+        raise NotImplementedError
+
+    def network(self, model: Model) -> nn.Module:
+        """The module to evaluate, once the method has acted."""
+        return model
+
+    @classmethod
+    def check(cls, setup: Setup, faces: "FaceSet | None") -> None:
+        """Raise InputError if the method cannot work with these settings or, if given, this training set."""
+
+    @classmethod
+    def influence(cls, setup: Setup, epoch: int) -> Any:
+        """The values that act in an epoch, as JSON. With None, the loop trains as the baseline does."""
+        return setup.method.model_dump(mode="json")
+
+    @classmethod
+    def uses_attributes(cls, setup: Setup) -> bool:
+        """Whether the method reads the training set's attributes."""
+        return False
+
+    @classmethod
+    def forks(cls, setup: Setup) -> set[int]:
+        """The epochs at whose start a run with other method settings may first differ from this one."""
+        return set()
+
+    @classmethod
+    def last_start(cls, setup: Setup) -> int:
+        """The first epoch in which all of the method's settings act."""
+        return setup.train.total_epochs if cls.has_second_stage else 0
