@@ -28,7 +28,7 @@ POPULATIONS = {
 }
 # Which of every four consecutive traits vary widely in each group.
 WIDE_TRAITS = ((0,), (1,), (2,), (3,), (0, 2), (1, 3))
-WIDE, NARROW, BETWEEN_IMAGES = 1.3, 0.5, 0.15
+WIDE, NARROW, BETWEEN_IMAGES = 1.3, 0.45, 0.17
 STORED_SIZE = 32
 FOLDS, PAIRS_PER_FOLD = 10, 120
 

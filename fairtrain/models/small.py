@@ -18,7 +18,7 @@ class Small(HeadedModel):
         """Length of an embedding."""
         dropout: float = Field(0.0, ge=0, lt=1)
         """Dropout rate before the head's linear layer."""
-        width: int = Field(32, ge=1, le=512)
+        width: int = Field(16, ge=1, le=512)
         """Channels of the first layer. The second has twice as many."""
 
     def __init__(self, settings: Settings) -> None:
@@ -34,8 +34,8 @@ class Small(HeadedModel):
             nn.ReLU(inplace=True),
         )
         self.add_head(2 * width, settings.input_size // 8)
-        # Ahead of BatchNorm, a filter's norm only sets how fast it turns. From torch's much smaller default,
-        # the first steps at the papers' rate of 0.1 and scale of 64 overshoot, and a short run never recovers.
+        # Ahead of BatchNorm, a filter's norm only sets how fast it turns. From torch's smaller default, the
+        # first steps at the papers' rate of 0.1 and scale of 64 overshoot, and a short run never recovers.
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.normal_(layer.weight, std=FILTER_NORM / layer.weight[0].numel() ** 0.5)
