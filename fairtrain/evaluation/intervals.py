@@ -59,13 +59,13 @@ class Estimate:
         if self.value is None or not self.has_interval:
             return None, None
         # Student's quantile by its expansion in 1/n, which spares every worker the import of scipy.
-        z, freedom = NormalDist().inv_cdf(1 - tail), self.identities - 1
+        z, freedom = NormalDist().inv_cdf(1 - tail), int(self.identities) - 1
         t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
         value, error = self.value, float(self.errors.std())
         if not self.proportion:
             return value - t * error, value + t * error
         # Wilson's interval, for as many independent trials as would give this error.
-        trials = value * (1 - value) / error**2 if 0 < value < 1 and error > 1e-12 else self.identities
+        trials = value * (1 - value) / error**2 if 0 < value < 1 and error > 1e-12 else freedom + 1
         pull = t**2 / trials
         half = math.sqrt(pull * value * (1 - value) + pull**2 / 4)
         low, high = ((value + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))

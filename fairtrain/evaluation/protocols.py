@@ -17,7 +17,7 @@ from fairtrain.evaluation.hard_pairs import hard_pairs
 from fairtrain.evaluation.pairs import pair_accuracy
 from fairtrain.evaluation.people import People
 from fairtrain.evaluation.results import Result
-from fairtrain.evaluation.similarity import similarity
+from fairtrain.evaluation.similarity import identity_similarity
 from fairtrain.evaluation.tar import masked_tar, tar_at_far
 from fairtrain.evaluation.templates import template_tar
 from fairtrain.scores import RATED_PROTOCOLS
@@ -85,7 +85,7 @@ def evaluate(
             case "allpairs":
                 return all_pairs(people(True), rate, intervals)
             case "similarity":
-                return similarity(people(True), intervals=intervals)
+                return identity_similarity(people(True), intervals=intervals)
             case "templates":
                 return template_results()[rate]
             case "hard_pairs":
@@ -101,18 +101,21 @@ def check(protocol: str, faces: FaceSet) -> None:
     """Refuse a protocol that the set cannot support at all."""
     if protocol not in _MODULES:
         raise InputError(f'"{protocol}" is not a known protocol. {suggest(protocol, _MODULES)}')
+    if needed := lacking(protocol, faces):
+        raise InputError(f"The {protocol} protocol needs {needed}. {faces.source} does not have that.")
+
+
+def lacking(protocol: str, faces: FaceSet) -> str:
+    """What the set would need for the protocol, if anything."""
     if protocol == "templates":
-        lacks = "" if faces.templates else "templates, as IJB-B and IJB-C have"
-    elif protocol in ("pairs", "pairs_fine"):
-        lacks = "" if faces.pairs else "a list of pairs, as LFW, RFW and .bin files have"
-    elif not faces.labelled:
-        lacks = "each image's identity"
-    elif protocol == "masked" and not 0 < _masked(faces).sum() < len(faces):
-        lacks = 'an attribute "masked" that is "yes" for some images and "no" for the rest'
-    else:
-        lacks = ""
-    if lacks:
-        raise InputError(f"The {protocol} protocol needs {lacks}. {faces.source} does not have that.")
+        return "" if faces.templates else "templates, as IJB-B and IJB-C have"
+    if protocol in ("pairs", "pairs_fine"):
+        return "" if faces.pairs else "a list of pairs, as LFW, RFW and .bin files have"
+    if not faces.labelled:
+        return "each image's identity"
+    if protocol == "masked" and not 0 < _masked(faces).sum() < len(faces):
+        return 'an attribute "masked" that is "yes" for some images and "no" for the rest'
+    return ""
 
 
 def default_protocol(faces: FaceSet) -> str:

@@ -15,8 +15,7 @@ from fairtrain.evaluation.people import People
 TILE = {"cpu": 1024, "cuda": 4096}
 HELD_PAIRS = 1 << 22
 """The most impostor pairs that are kept in memory. More are computed again for each pass over them."""
-_FOLD = 16
-_GENUINE_ROWS = 128
+_GENUINE_ROWS = 96
 _BINS = 1 << 20
 
 
@@ -105,28 +104,22 @@ def _floors(people: People, count: int) -> Iterator[float]:
 def _impostors_from(people: People, floor: float) -> Iterator[Scored]:
     """Every impostor pair that scores at least `floor`. A fast rough product rules out most others."""
     unit, device = people.unit, torch.device(people.device)
-    images, width = unit.shape
-    tile = TILE[device.type]
-    rough = torch.zeros(images + -images % _FOLD, width, dtype=_rough_type(device), device=device)
-    rough[:images] = torch.from_numpy(unit)
-    # Rounding two unit vectors to bfloat16 moves their product by at most 2^-7 + 2^-16 (Cauchy-Schwarz),
-    # and summing in float32 by at most width x 2^-23. The last term covers rounding the result and the limit.
-    limit = floor - (2**-7 + 2**-16 + width * 2**-23)
-    limit -= abs(limit) * 2**-6
-    for top, left in combinations_with_replacement(range(0, images, tile), 2):
+    rough, tile = torch.from_numpy(unit).to(device, _rough_type(device)), TILE[device.type]
+    # Rounding two unit vectors to bfloat16 moves their product by at most 2^-7 + 2^-16 (Cauchy-Schwarz), and
+    # summing in float32 by less than width x 2^-23. Rounding the product and the limit keeps their order.
+    limit = floor - (2**-7 + 2**-15 + unit.shape[1] * 2**-23)
+    for top, left in combinations_with_replacement(range(0, len(unit), tile), 2):
         rows, columns = slice(top, top + tile), slice(left, left + tile)
-        near = _reaching(rough[rows] @ rough[columns].T, limit)
-        if near is None:
+        places = _reaching(rough[rows], rough[columns], limit)
+        exact = None
+        if places is None:
             exact = cosine_matrix(unit[rows], unit[columns])
-            near = np.divmod(np.flatnonzero(exact >= floor), exact.shape[1])
-        else:
-            exact = None
-        first, second = near[0] + top, near[1] + left
-        real = (first < images) & (second < images)
-        first, second = first[real], second[real]
+            places = np.flatnonzero(exact >= floor)
+        row, column = np.divmod(places, len(unit[columns]))
+        first, second = row + top, column + left
         wanted = people.counted(first, second) & (people.labels[first] != people.labels[second])
         first, second = first[wanted], second[wanted]
-        score = cosines(unit, first, second) if exact is None else exact[first - top, second - left]
+        score = cosines(unit, first, second) if exact is None else exact.ravel()[places[wanted]]
         yield Scored(first, second, score).take(score >= floor)
 
 
@@ -137,12 +130,15 @@ def _rough_type(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if fast else torch.float32
 
 
-def _reaching(scores: Tensor, limit: float) -> tuple[np.ndarray, np.ndarray] | None:
-    """Rows and columns of the scores that reach `limit`, or None if too many do to list them cheaply."""
-    # A maximum over whole slabs is vectorised, and leaves a fraction of the entries to search.
-    slabs = scores.view(_FOLD, -1)
-    places = (slabs.amax(0) >= limit).nonzero()[:, 0]
-    if len(places) > slabs.shape[1] // 4:
+def _reaching(left: Tensor, right: Tensor, limit: float) -> np.ndarray | None:
+    """Flat positions of the products that reach `limit`, or None if that rules out too few to be of use."""
+    if limit <= 0:
         return None
-    slab, which = (slabs[:, places] >= limit).nonzero().T
-    return np.divmod((slab * slabs.shape[1] + places[which]).cpu().numpy(), scores.shape[1])
+    scores = (left @ right.T).flatten()
+    if scores.is_cuda:
+        places = (scores >= limit).nonzero()[:, 0].cpu().numpy()
+    else:
+        # Positive floats are ordered as their bits are, and NumPy searches integers several times faster.
+        bits = torch.int16 if scores.itemsize == 2 else torch.int32
+        places = np.flatnonzero(scores.view(bits).numpy() >= scores.new_tensor(limit).view(bits).item())
+    return places if len(places) < len(scores) // 12 else None

@@ -8,10 +8,11 @@ from fairtrain.evaluation.people import People
 from fairtrain.evaluation.results import Result, group_scores, scored
 from fairtrain.scores import ALL
 
+NEIGHBOURS = 50
 _BLOCK = 1 << 23
 
 
-def similarity(people: People, neighbours: int = 50, intervals: bool = False) -> Result:
+def identity_similarity(people: People, neighbours: int = NEIGHBOURS, intervals: bool = False) -> Result:
     """`intra` and `inter` by group, and as arrays with an entry for each identity in sorted order.
 
     Intra is the mean cosine of an identity's images with its centre. Inter is the mean cosine of that centre

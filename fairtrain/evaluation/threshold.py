@@ -7,11 +7,15 @@ from fairtrain.errors import InputError
 FEW_FALSE_ACCEPTS = 10
 
 
-def allowed_accepts(rate: float, impostors: int) -> int:
-    """How many false accepts the rate allows. The threshold is the next highest impostor score."""
+def check_rate(rate: float) -> float:
     if not 0 <= rate < 1:
         raise InputError(f"A false accept rate must be at least 0 and below 1, such as 1e-4, not {rate}.")
-    return min(math.floor(rate * impostors + 1e-9), max(impostors - 1, 0))
+    return rate
+
+
+def allowed_accepts(rate: float, impostors: int) -> int:
+    """How many false accepts the rate allows. The threshold is the next highest impostor score."""
+    return min(math.floor(check_rate(rate) * impostors + 1e-9), max(impostors - 1, 0))
 
 
 def support_note(rate: float, impostors: int) -> str:

@@ -2,7 +2,7 @@
 
 import pickle
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +33,19 @@ class Weights:
     settings: dict[str, Any] | None
     """The model's settings, if we exported the file."""
 
+    def part(self, prefix: str, inside: bool) -> "Weights":
+        """The tensors whose names have the prefix, which is removed, or all the others."""
+        keys = [key for key in self.tensors if key.startswith(prefix) == inside]
+        return replace(self, tensors={key.removeprefix(prefix): self.tensors[key] for key in keys})
+
     def load_into(self, network: nn.Module, description: str) -> None:
         """Load them, or say how they differ from what the network holds."""
         wanted = network.state_dict()
-        optional = ("num_batches_tracked", "pixel_range")
-        missing = [key for key in wanted if key not in self.tensors and not key.endswith(optional)]
-        extra = [key for key in self.tensors if key not in wanted and not key.endswith(optional)]
+        wanted.pop("pixel_range", None)
+        missing = [
+            key for key in wanted if key not in self.tensors and not key.endswith("num_batches_tracked")
+        ]
+        extra = [key for key in self.tensors if key not in wanted and not hasattr(network, key)]
         reshaped = [
             f"{key} is {tuple(tensor.shape)} where {tuple(wanted[key].shape)} is needed"
             for key, tensor in self.tensors.items()

@@ -1,0 +1,45 @@
+"""Writing a trained network for use outside this package."""
+
+import copy
+import logging
+import warnings
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fairtrain.methods.suppression import Suppressed
+from fairtrain.models.base import Model
+from fairtrain.models.weights import METADATA_KEY
+
+
+def export_state_dict(network: torch.nn.Module, path: Path | str) -> None:
+    """Save a plain state dict. A standard iResNet's has exactly arcface_torch's keys."""
+    model, added = network, {}
+    if isinstance(network, Suppressed):
+        model, added = network.model, network.generator.state_dict(prefix="generator.")
+    tensors = model.state_dict() | added
+    state: Any = OrderedDict((key, tensor.cpu().contiguous()) for key, tensor in tensors.items())
+    if isinstance(model, Model):
+        # torch keeps this attribute beside the keys, so the settings travel without upsetting a strict load.
+        state._metadata = {METADATA_KEY: model.settings.model_dump(mode="json", exclude={"weights"})}
+    torch.save(state, path)
+
+
+def export_onnx(network: Any, path: Path | str) -> None:
+    """Save one ONNX file from `images` (any number, RGB in [-1, 1]) to raw `embeddings`."""
+    network = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format).eval()
+    # The exporter remarks on torchvision's absence and on its own deprecations, which no user can act on.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        torch.onnx.export(
+            network,
+            (torch.zeros(2, 3, network.input_size, network.input_size),),
+            path,
+            input_names=["images"],
+            output_names=["embeddings"],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            external_data=False,
+            verbose=False,
+        )
