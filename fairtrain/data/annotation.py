@@ -47,8 +47,9 @@ def load_classifier(path: Path, device: str = "cpu") -> Classifier:
                 return torch.jit.load(path, map_location=device).eval()
     except Exception as error:  # each loader has exceptions of its own, and a Python file can raise any
         raise InputError(
-            f"Cannot load the classifier {path}: {type(error).__name__}: {error}\nGive an .onnx model (which needs "
-            "onnxruntime), a .pt2 or TorchScript file, or a .py file that defines classify(images)."
+            f"Cannot load the classifier {path}: {type(error).__name__}: {error}\n"
+            "Give an .onnx model (which needs onnxruntime), a .pt2 or TorchScript file, "
+            "or a .py file that defines classify(images)."
         ) from error
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from fairtrain.data.faceset import Attribute, FaceSet
 from fairtrain.data.landmarks import LANDMARK_COLUMNS
 from fairtrain.data.matching import require_all, rows_by_identity, rows_by_path
-from fairtrain.data.tables import Table, comparable, read_table
+from fairtrain.data.tables import Table, read_table
 from fairtrain.errors import InputError
 
 LABEL_SOURCE = "label_source"
 NOT_ATTRIBUTES = ("path", "identity", LABEL_SOURCE, *LANDMARK_COLUMNS)
+MAX_CATEGORIES = 100  # a column with more values is free text, in which case may vary
 
 
 def table_attributes(table: Table, notes: list[str]) -> dict[str, Attribute]:
@@ -21,9 +22,9 @@ def table_attributes(table: Table, notes: list[str]) -> dict[str, Attribute]:
     for name, values in table.columns.items():
         if name in NOT_ATTRIBUTES:
             continue
-        attribute = attributes[name] = Attribute.of([comparable(value) for value in values])
+        attribute = attributes[name] = Attribute.of(values)
         spellings: dict[str, str] = {}
-        for value in attribute.names:
+        for value in attribute.names if len(attribute.names) <= MAX_CATEGORIES else ():
             if (other := spellings.setdefault(value.casefold(), value)) != value:
                 row = int(np.argmax(attribute.codes == attribute.names.index(value)))
                 raise InputError(
@@ -64,5 +65,5 @@ def _identify(faces: FaceSet, table: Table, rows: np.ndarray) -> tuple[FaceSet, 
             f"Only the {len(listed):,} of {len(faces):,} images in {table.path.name} are used."
         )
         faces, rows = faces.subset(listed), rows[listed]
-    people = Attribute.of([comparable(name) for name in table.filled("identity")]).take(rows)
+    people = Attribute.of(table.filled("identity")).take(rows)
     return replace(faces, labels=people.codes.astype(np.int64), identities=people.names, labelled=True), rows

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,9 @@ def stamp(path: str | Path) -> tuple[int, int, int, int]:
 
 
 def cached(kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
-    """What `build` returns, read-only. It runs once for each key and version of the file that defines it."""
+    """What `build` returns, read-only. It runs once for each key and version of this package."""
     root = Path(os.environ.get("FAIRTRAIN_CACHE") or platformdirs.user_cache_dir("fairtrain"))
-    folder = root / f"{kind}-{digest(key, Path(build.__code__.co_filename).read_bytes())}"
+    folder = root / f"{kind}-{digest(key, _code_version())}"
     if (arrays := _load(folder)) is not None:
         return arrays
     try:
@@ -53,6 +54,11 @@ def cached(kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
         lock.release()
     assert arrays is not None
     return arrays
+
+
+@cache
+def _code_version() -> str:
+    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def _load(folder: Path) -> Arrays | None:

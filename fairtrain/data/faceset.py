@@ -1,5 +1,6 @@
 """A set of face images with their identities, attributes and listed pairs."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,11 @@ from fairtrain.data.images import Images
 from fairtrain.errors import InputError, suggest
 
 UNKNOWN = "(unknown)"
+
+
+def comparable(name: str) -> str:
+    """One spelling of each accented letter, as macOS stores file names in another than people type."""
+    return unicodedata.normalize("NFC", name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +31,10 @@ class Attribute:
     @classmethod
     def of(cls, values: Sequence[str]) -> "Attribute":
         """From text values, of which the empty one is unknown."""
-        names = tuple(sorted(set(values) - {""}))
-        codes = {name: code for code, name in enumerate(names)} | {"": -1}
+        spellings = {value: comparable(value) for value in set(values)}
+        names = tuple(sorted(set(spellings.values()) - {""}))
+        positions = {name: code for code, name in enumerate(names)} | {"": -1}
+        codes = {value: positions[name] for value, name in spellings.items()}
         return cls(np.fromiter(map(codes.__getitem__, values), np.int32, len(values)), names)
 
     def take(self, indices: np.ndarray) -> "Attribute":

@@ -3,53 +3,46 @@
 import os
 import posixpath
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
 from fairtrain.data.cache import Arrays, cached, digest, stamp
-from fairtrain.data.faceset import Attribute, FaceSet
 from fairtrain.data.images import MAX_IMAGE_BYTES, Images, measure, readable
-from fairtrain.data.tables import comparable
 from fairtrain.errors import InputError
 
 
+def pack_paths(paths: Iterable[str]) -> np.ndarray:
+    """Paths as one array of bytes, with a zero before and after each. Millions of strings take far more."""
+    packed = bytearray(1)
+    for path in paths:
+        packed += os.fsencode(path) + b"\0"
+    return np.frombuffer(packed, np.uint8)
+
+
+def forward_slashes(path: str) -> str:
+    return posixpath.normpath(path.replace("\\", "/"))
+
+
 class FileImages(Images):
-    """Files under `root`. Each is hashed and measured once, and again only if one of them changes."""
+    """Files under `root`. They are hashed and measured once, and again only if one of them changes."""
 
-    def __init__(self, root: Path, paths: Sequence[str], listed_in: Path | None = None) -> None:
-        self.root = root
-        folder = f"{root}/"
-
-        def build() -> Arrays:
-            hashes, sizes = array("Q"), array("I")
-            for path in paths:
-                with readable(name := posixpath.join(folder, path)):
-                    data = _read(name)
-                    sizes.extend(measure(data))
-                hashes.append(xxhash.xxh3_64_intdigest(data))
-            return {
-                "hashes": np.asarray(hashes),
-                "sizes": np.asarray(sizes).reshape(-1, 2),
-                "text": text,
-                "ends": np.flatnonzero(text == 0),
-            }
-
-        stamps = _stamps(folder, paths, listed_in or root)
-        text = np.frombuffer(os.fsencode("\0".join(["", *paths, ""])), np.uint8)
-        index = cached("files", digest(text, stamps), build)
-        self.hashes, self.sizes, self._text, self._ends = (
-            index[k] for k in ("hashes", "sizes", "text", "ends")
-        )
+    def __init__(self, root: Path, packed_paths: np.ndarray, listed_in: Path | None = None) -> None:
+        self.root, self._prefix = root, f"{root}/"
+        self._paths, self._ends = packed_paths, np.flatnonzero(packed_paths == 0)
+        index = cached("files", digest(packed_paths, self._stamps(listed_in or root)), self._index)
+        self._paths, self._ends = index["paths"], index["ends"]  # the mapped copies, which processes share
+        self.hashes, self.sizes = index["hashes"], index["sizes"]
 
     def path(self, row: int) -> str:
         """The file's path as listed: relative to `root`, or absolute."""
-        return os.fsdecode(self._text[self._ends[row] + 1 : self._ends[row + 1]].tobytes())
+        return os.fsdecode(self._paths[self._ends.item(row) + 1 : self._ends.item(row + 1)].tobytes())
 
     def name(self, row: int) -> str:
-        return posixpath.join(self.root, self.path(row))
+        path = self.path(row)
+        return path if path.startswith("/") else self._prefix + path
 
     def encoded(self, row: int) -> bytes:
         return self.unchanged(row, _read(self.name(row)))
@@ -58,36 +51,42 @@ class FileImages(Images):
         width, height = self.sizes[row].tolist()
         return width, height
 
+    def _names(self) -> Iterator[str]:
+        return map(self.name, range(len(self._ends) - 1))
 
-def named_faces(images: Images, people: Sequence[str], source: Path) -> FaceSet:
-    """A set whose images show those people, numbered in the order of their names."""
-    identities = Attribute.of([comparable(person) for person in people])
-    return FaceSet(images, identities.codes.astype(np.int64), identities.names, str(source))
+    def _stamps(self, origin: Path) -> np.ndarray:
+        stamps, missing = array("q"), []
+        for name in self._names():
+            try:
+                status = stamp(name)
+            except OSError:
+                missing.append(name)
+                continue
+            if not 0 < status[0] <= MAX_IMAGE_BYTES:
+                raise InputError(f"{name} has {status[0]:,} bytes; an image has 1 to {MAX_IMAGE_BYTES:,}.")
+            stamps.append(hash(status))
+        if missing:
+            total = len(missing) + len(stamps)
+            raise InputError(
+                f"{origin}: {len(missing):,} of its {total:,} images are missing, such as {missing[0]}."
+            )
+        return np.asarray(stamps)
 
-
-def forward_slashes(path: str) -> str:
-    return posixpath.normpath(path.replace("\\", "/"))
+    def _index(self) -> Arrays:
+        hashes, sizes = array("Q"), array("I")
+        for name in self._names():
+            with readable(name):
+                data = _read(name)
+                sizes.extend(measure(data))
+            hashes.append(xxhash.xxh3_64_intdigest(data))
+        return {
+            "hashes": np.asarray(hashes),
+            "sizes": np.asarray(sizes).reshape(-1, 2),
+            "paths": self._paths,
+            "ends": self._ends,
+        }
 
 
 def _read(name: str) -> bytes:
     with open(name, "rb", buffering=0) as file:  # noqa: PTH123 (called for millions of files)
         return file.readall()
-
-
-def _stamps(folder: str, paths: Sequence[str], origin: Path) -> np.ndarray:
-    stamps, missing = array("Q"), []
-    for path in paths:
-        name = posixpath.join(folder, path)
-        try:
-            size, *rest = stamp(name)
-        except (OSError, ValueError):
-            missing.append(name)
-            continue
-        if not 0 < size <= MAX_IMAGE_BYTES:
-            raise InputError(f"{name} has {size:,} bytes; an image must have from 1 to {MAX_IMAGE_BYTES:,}.")
-        stamps.append(hash((size, *rest)) % 2**64)
-    if missing:
-        raise InputError(
-            f"{origin}: {len(missing):,} of its {len(paths):,} images are missing, such as {missing[0]}."
-        )
-    return np.asarray(stamps)

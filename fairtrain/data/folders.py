@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
-from fairtrain.data.faceset import Attribute, FaceSet
-from fairtrain.data.files import FileImages, named_faces
-from fairtrain.data.tables import comparable
+import numpy as np
+
+from fairtrain.data.faceset import Attribute, FaceSet, comparable
+from fairtrain.data.files import FileImages, pack_paths
 from fairtrain.errors import InputError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".pgm", ".ppm", ".bmp", ".webp", ".tif", ".tiff")
@@ -35,14 +35,15 @@ def open_folder(root: Path, shared_names: bool = False) -> FaceSet:
         )
         if not same:
             people = {folder: "/".join(folder) for folder in folders}
-    images = FileImages(
-        root, ["/".join((*folder, name)) for folder, names in folders.items() for name in names]
-    )
-    faces = named_faces(images, [people[folder] for folder, names in folders.items() for _ in names], root)
+    paths = ("/".join((*folder, name)) for folder, names in folders.items() for name in names)
+    images = FileImages(root, pack_paths(paths))
+    folder_of_image = np.repeat(np.arange(len(folders)), [len(names) for names in folders.values()])
+    identities = Attribute.of(list(people.values())).take(folder_of_image)
+    faces = FaceSet(images, identities.codes.astype(np.int64), identities.names, str(root), notes=notes)
     if 2 in by_depth:
-        groups = Attribute.of([comparable(folder[0]) for folder, names in folders.items() for _ in names])
+        groups = Attribute.of([folder[0] for folder in folders]).take(folder_of_image)
         faces.attributes["race" if set(groups.names) <= set(RACES) else "group"] = groups
-    return replace(faces, notes=notes)
+    return faces
 
 
 def visible(folder: Path) -> list[os.DirEntry[str]]:

@@ -6,7 +6,6 @@ group. A network that has seen few people of a group has therefore had little re
 """
 
 import zlib
-from pathlib import Path
 
 import numpy as np
 import xxhash
@@ -42,7 +41,7 @@ class DrawnImages(Images):
             hashes = np.array([xxhash.xxh3_64_intdigest(image.data) for image in pixels], np.uint64)
             return {"pixels": pixels, "hashes": hashes}
 
-        stored = cached("generated", digest(values, Path(drawing.__file__).read_bytes()), build)
+        stored = cached("generated", digest(values), build)
         self.values, self.source, self.pixels, self.hashes = (
             values,
             source,

@@ -7,7 +7,7 @@ import numpy as np
 from fairtrain.data.alignment import ALIGNED_SIZE
 from fairtrain.data.cache import Arrays, cached, digest, stamp
 from fairtrain.data.faceset import FaceSet, Pairs, Templates
-from fairtrain.data.files import FileImages, forward_slashes
+from fairtrain.data.files import FileImages, forward_slashes, pack_paths
 from fairtrain.data.landmarks import set_landmarks
 from fairtrain.data.tables import number, read_integers, read_list, whole_number
 from fairtrain.errors import InputError
@@ -25,7 +25,7 @@ def open_ijb(membership: Path) -> FaceSet:
             raise InputError(f"{root} is incomplete: {path} is missing.")
     key = digest(stamp(membership), stamp(detections))
     meta = cached("ijb", key, lambda: _read_meta(membership, detections))
-    images = FileImages(root / "loose_crop", meta["files"].tolist(), membership)
+    images = FileImages(root / "loose_crop", meta["files"], membership)
     if not (images.sizes == ALIGNED_SIZE).all():
         set_landmarks(images, meta["detections"][:, :10], detections)
     template, media = meta["ids"].T
@@ -59,7 +59,7 @@ def _read_meta(membership: Path, detections: Path) -> Arrays:
     if count < len(files):
         raise InputError(f"{detections} is incomplete: it has {count:,} of the {len(files):,} images.")
     return {
-        "files": np.array(files),
+        "files": pack_paths(files),
         "ids": np.array(ids),
         "detections": values,
         "notes": np.array(notes, str),

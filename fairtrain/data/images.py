@@ -39,7 +39,7 @@ class Images:
         raise NotImplementedError
 
     def unchanged(self, row: int, data: bytes) -> bytes:
-        """`data`, if it is still what was hashed. A run must not be stored under other images' fingerprint."""
+        """`data`, if it is still what was hashed. No run may be stored under other images' fingerprint."""
         if xxhash.xxh3_64_intdigest(data) != self.hashes.item(row):
             raise ValueError("it has changed since the set was opened")
         return data

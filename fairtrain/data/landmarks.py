@@ -34,7 +34,8 @@ def set_landmarks(images: FileImages, values: np.ndarray, origin: Path) -> None:
     outside = ((points < -1) | (points > images.sizes[:, None, :])).any(axis=(1, 2))
     if outside.mean() > 0.5:
         raise InputError(
-            f"{origin}: most landmarks lie outside their images, as for {images.name(int(outside.argmax()))}. "
+            f"{origin}: most landmarks lie outside their images, "
+            f"as for {images.name(int(outside.argmax()))}. "
             "They must be in pixels of these very files; have the images been aligned or resized since?"
         )
     if len(flat := np.flatnonzero(np.ptp(points, axis=1).max(axis=1) < 2)):

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from fairtrain.data.alignment import ALIGNED_SIZE
-from fairtrain.data.faceset import FaceSet, Pairs
+from fairtrain.data.faceset import FaceSet, Pairs, comparable
 from fairtrain.data.files import FileImages, forward_slashes
 from fairtrain.data.folders import open_folder, visible
 from fairtrain.data.landmarks import set_landmarks
 from fairtrain.data.matching import require_all
-from fairtrain.data.tables import comparable, number, read_list, whole_number
+from fairtrain.data.tables import number, read_list, whole_number
 from fairtrain.errors import InputError
 
 RFW_LOOSE_SIZE = 400
@@ -111,8 +111,8 @@ def open_rfw(root: Path) -> FaceSet:
 def check_rfw_is_aligned(faces: FaceSet) -> None:
     if faces.images.landmarks is None and faces.images.stored_size(0) == (RFW_LOOSE_SIZE, RFW_LOOSE_SIZE):
         raise InputError(
-            f"{faces.source} has RFW's loose {RFW_LOOSE_SIZE}x{RFW_LOOSE_SIZE} images, which must be aligned, "
-            "but no txts/<race>/<race>_lmk.txt."
+            f"{faces.source} has RFW's loose {RFW_LOOSE_SIZE}x{RFW_LOOSE_SIZE} images, which must be "
+            "aligned, but no txts/<race>/<race>_lmk.txt."
         )
 
 

@@ -2,24 +2,42 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from fairtrain.data.attributes import table_attributes
-from fairtrain.data.faceset import FaceSet
-from fairtrain.data.files import FileImages, forward_slashes, named_faces
+from fairtrain.data.cache import Arrays, cached, digest, stamp
+from fairtrain.data.faceset import Attribute, FaceSet
+from fairtrain.data.files import FileImages, forward_slashes, pack_paths
 from fairtrain.data.landmarks import LANDMARK_COLUMNS, set_landmarks, table_landmarks
 from fairtrain.data.tables import read_table
 from fairtrain.errors import InputError
 
 
 def open_manifest(path: Path) -> FaceSet:
+    parsed = cached("manifest", digest(stamp(path)), lambda: _parse(path))
+    images = FileImages(path.parent, parsed["paths"], path)
+    if "landmarks" in parsed:
+        set_landmarks(images, parsed["landmarks"], path)
+    attributes = {
+        name: Attribute(parsed[f"codes{column}"], tuple(parsed[f"names{column}"].tolist()))
+        for column, name in enumerate(parsed["columns"].tolist())
+    }
+    people = attributes.pop("identity")
+    labels = people.codes.astype(np.int64)
+    return FaceSet(images, labels, people.names, str(path), attributes, notes=parsed["notes"].tolist())
+
+
+def _parse(path: Path) -> Arrays:
     table = read_table(path, required=("path", "identity"))
-    people = table.filled("identity")
     rows: dict[str, int] = {}
     for row, image in enumerate(map(forward_slashes, table.filled("path"))):
         if rows.setdefault(image, row) != row:
             raise InputError(f"{table.where(row)}: {image} is already on line {table.lines[rows[image]]}.")
-    images = FileImages(path.parent, list(rows), path)
+    notes: list[str] = []
+    columns = {"identity": Attribute.of(table.filled("identity"))} | table_attributes(table, notes)
+    parsed = {"paths": pack_paths(rows), "columns": np.array(list(columns)), "notes": np.array(notes, str)}
+    for column, attribute in enumerate(columns.values()):
+        parsed |= {f"codes{column}": attribute.codes, f"names{column}": np.array(attribute.names, str)}
     if any(name in table for name in LANDMARK_COLUMNS):
-        set_landmarks(images, table_landmarks(table), path)
-    faces = named_faces(images, people, path)
-    faces.attributes.update(table_attributes(table, faces.notes))
-    return faces
+        parsed["landmarks"] = table_landmarks(table)
+    return parsed

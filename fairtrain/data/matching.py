@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairtrain.data.faceset import FaceSet
+from fairtrain.data.faceset import FaceSet, comparable
 from fairtrain.data.files import FileImages, forward_slashes
-from fairtrain.data.tables import Table, comparable
+from fairtrain.data.tables import Table
 from fairtrain.errors import InputError
 
 
@@ -43,9 +43,10 @@ def rows_by_path(faces: FaceSet, table: Table) -> np.ndarray:
 def require_all(rows: np.ndarray, faces: FaceSet, listing: object, by_identity: bool) -> None:
     """Refuse a listing that has no row for some of the set's identities, or of its images."""
     if len(missing := np.flatnonzero(rows < 0)):
+        kind = "identities" if by_identity else "images"
         example = faces.identities[missing[0]] if by_identity else faces.images.name(int(missing[0]))
         raise InputError(
-            f"{listing} lacks {len(missing):,} of the {len(rows):,} {'identities' if by_identity else 'images'} "
+            f"{listing} lacks {len(missing):,} of the {len(rows):,} {kind} "
             f'in {faces.source}, such as "{example}". Each needs a row, and names are compared as text.'
         )
 

@@ -111,7 +111,8 @@ def _records(path: Path) -> Iterator[tuple[int, int, bytes]]:
             start = position
         if file.tell() != start:
             raise InputError(
-                f"{path} is incomplete: it ends inside the record at byte {start:,}. Download or unpack it again."
+                f"{path} is incomplete: it ends inside the record at byte {start:,}. "
+                "Download or unpack it again."
             )
 
 

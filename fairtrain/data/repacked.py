@@ -15,7 +15,7 @@ import xxhash
 from fairtrain.data.bupt import with_races
 from fairtrain.data.cache import Arrays, cached, digest, stamp
 from fairtrain.data.faceset import Attribute, FaceSet
-from fairtrain.data.files import FileImages
+from fairtrain.data.files import FileImages, pack_paths
 from fairtrain.data.folders import RACES
 from fairtrain.data.images import MAX_IMAGE_BYTES, Images
 from fairtrain.data.tables import read_list, whole_number
@@ -51,7 +51,7 @@ def open_repacked(path: Path, races: Sequence[str] | None) -> FaceSet:
     images: Images
     if path.is_dir():
         index = _read_index(path / "data/index.txt")
-        images = FileImages(path, [_member(number) for number in index["numbers"]])
+        images = FileImages(path, pack_paths(map(_member, index["numbers"])))
     else:
         index = cached("zip", digest(stamp(path)), lambda: _index_zip(path))
         images = ZipImages(path, index)

@@ -11,7 +11,7 @@ from fairtrain.data.attributes import add_attributes
 from fairtrain.data.bins import open_bins, race_of
 from fairtrain.data.bupt import add_races, find_race_list
 from fairtrain.data.faceset import FaceSet
-from fairtrain.data.folders import open_folder
+from fairtrain.data.folders import open_folder, visible
 from fairtrain.data.ijb import MEMBERSHIP, open_ijb
 from fairtrain.data.landmarks import add_landmarks
 from fairtrain.data.lfw import add_pairs, check_rfw_is_aligned, open_lfw, open_rfw
@@ -85,10 +85,10 @@ def _main_file(path: Path) -> Path:
         return path / "test"
     packed = path if path.name == "rec_for_mxnet" else path / "rec_for_mxnet"
     found = [*path.glob("[!.]*.rec"), *packed.glob("*/train.rec"), *path.glob(f"meta/[!.]*{MEMBERSHIP}")]
-    found = found or [file for file in path.glob("[!.]*.bin") if not race_of(file)]
+    found = found or ([] if _race_bins(path) else _bins(path))
     if len(found) > 1:
         raise InputError(f"{path} holds several sets. Point at one of: {', '.join(map(str, sorted(found)))}.")
-    return found[0] if found and not _race_bins(path) else path
+    return found[0] if found else path
 
 
 def _is_rfw(path: Path) -> bool:
@@ -99,8 +99,14 @@ def _is_repacked(path: Path) -> bool:
     return (path / "data/index.txt").is_file() if path.is_dir() else path.suffix.lower() == ".zip"
 
 
+def _bins(folder: Path) -> list[Path]:
+    """The `.bin` files of a folder, unless they merely lie among the folders of identities."""
+    bins = sorted(folder.glob("[!.]*.bin"))
+    return bins if bins and not any(entry.is_dir() for entry in visible(folder)) else []
+
+
 def _race_bins(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.glob("*.bin") if race_of(file))
+    return [file for file in _bins(folder) if race_of(file)]
 
 
 def _open_layout(path: Path, race_codes: Sequence[str] | None) -> FaceSet:
@@ -134,6 +140,7 @@ def _note_sizes(faces: FaceSet) -> None:
         {faces.images.stored_size(row) for row in sample.tolist()} - {(ALIGNED_SIZE, ALIGNED_SIZE)}
     ):
         faces.notes.append(
-            f"{faces.source} has images of {odd[0][0]}x{odd[0][1]}, not the usual aligned {ALIGNED_SIZE}x{ALIGNED_SIZE}. "
-            "They are resized to the network's input as they are; give `landmarks` if they need aligning."
+            f"{faces.source} has images of {odd[0][0]}x{odd[0][1]}, not the usual aligned "
+            f"{ALIGNED_SIZE}x{ALIGNED_SIZE}. They are resized to the network's input as they are; "
+            "give `landmarks` if they need aligning."
         )

@@ -2,7 +2,7 @@
 
 import csv
 import re
-import unicodedata
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,12 +12,13 @@ from typing import TextIO
 
 import numpy as np
 
+from fairtrain.data.faceset import comparable
 from fairtrain.errors import InputError
 
 DELIMITERS = "\t;,|"
 MAX_TITLE_LINES = 50
 MAX_LINE_LENGTH = 100_000
-_GUARDED_FORMULA = re.compile(r"^'(?=[=+\-@])")
+_NOT_TEXT = 'is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,6 @@ def column_name(header: str) -> str:
     return re.sub(r"[\s_-]+", "_", comparable(header).strip().lower())
 
 
-def comparable(name: str) -> str:
-    """One spelling of each accented letter, as macOS stores file names in another than people type."""
-    return unicodedata.normalize("NFC", name)
-
-
 def number(text: str, where: str) -> float:
     """A finite number, with a decimal point or comma. Ours are too small to have thousands marked."""
     try:
@@ -94,13 +90,14 @@ def read_table(path: Path, required: Sequence[str] = ()) -> Table:
             needed = max(position for position, name in enumerate(names) if name) + 1
             table = Table(path, {name: [] for name in names if name}, [])
             for row in reader:
-                cells = [_GUARDED_FORMULA.sub("", cell.strip()) for cell in row]
+                cells = [_cell(text) for text in row]
                 if not any(cells) or cells == header:
                     continue
                 if len(cells) < needed or any(cells[needed:]):
                     raise InputError(
                         f"{path}, line {start + reader.line_num}: the header has {needed} columns and this "
-                        f"row has {len(cells)}. Leave unknown values empty, and quote any that hold {delimiter!r}."
+                        f"row has {len(cells)}. Leave unknown values empty, "
+                        f"and quote any that hold {delimiter!r}."
                     )
                 table.lines.append(start + reader.line_num)
                 for name, cell in zip(names, cells, strict=False):
@@ -154,6 +151,12 @@ def read_integers(path: Path, width: int, dtype: type[np.integer]) -> np.ndarray
         return np.fromiter(cells, dtype).reshape(-1, width)
 
 
+def _cell(text: str) -> str:
+    # Interned, so that a million rows that say "female" hold one string.
+    text = text.strip()
+    return sys.intern(text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text)
+
+
 def _integer(text: str, where: str, dtype: type[np.integer]) -> np.integer:
     try:
         return dtype(text)
@@ -167,15 +170,15 @@ def _opened(path: Path) -> Iterator[TextIO]:
         with path.open(encoding="utf-8-sig") as file:
             yield file
     except UnicodeDecodeError as error:
-        raise InputError(
-            f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
-        ) from error
+        raise InputError(f"{path} {_NOT_TEXT}") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _lines(file: TextIO, path: Path) -> Iterator[str]:
     while line := file.readline(MAX_LINE_LENGTH):
+        if "\0" in line:
+            raise InputError(f"{path} {_NOT_TEXT}")
         if len(line) == MAX_LINE_LENGTH:
             raise InputError(f"{path} has a line longer than the limit of {MAX_LINE_LENGTH:,} characters.")
         yield line
