@@ -98,6 +98,7 @@ _KINDS_BY_KEY = {
     "metric": ("sweep",),
     "group": ("sweep",),
     "attribute": ("partition_makeup",),
+    "partition": ("partition_makeup", "partition_faces"),
     "real_faces": _FACE_KINDS,
 }
 _METRIC_BY_KIND = {"group_similarity": "intra", "inter_similarity": "inter", "worst_identities": "afpr"}
@@ -124,6 +125,8 @@ class Figure(Settings):
     """For `sweep`: the metric's group. The default is `Avg`, or `All` where there is no `Avg`."""
     attribute: str | None = None
     """For `partition_makeup`: an attribute, such as `race`. The default crosses all that were recorded."""
+    partition: int | None = Field(None, ge=1)
+    """For the two partition figures: which partition, counted from 1. The default is all."""
     real_faces: bool = False
     """Whether photographs of real people may be stored and shown. Reports get shared, so without this
     only generated faces are."""

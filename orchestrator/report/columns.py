@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fairtrain.scores import ALL, AVG, METRICS, STD, SUMMARIES, WORST, MetricName
 from orchestrator.layout import EACH, Columns
 from orchestrator.report.results import Results
+from orchestrator.store.records import Constraint, Objective
 
 _HEADLINES = {"tar": "tar", "masked": "masked_tar", "pairs": "accuracy", "templates": "template_tar"}
 _STAGES = {"scheduled": "at the schedule's end", "untrained": "untrained"}
@@ -25,6 +26,17 @@ class Column:
     @property
     def scale(self) -> float:
         return METRICS[self.kind].scale
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.group != STD and METRICS[self.kind].higher_is_better
+
+    @property
+    def name(self) -> str:
+        """A short name for running text, such as `TAR Std`."""
+        name = MetricName.parse(self.metric)
+        group = "" if self.group == ALL else f" {self.group}"
+        return f"{name.prefix}{METRICS[name.metric].label}{name.suffix}{group}"
 
     @property
     def title(self) -> str:
@@ -90,3 +102,12 @@ def _headline_metrics(results: Results) -> list[Columns]:
         if protocol in _HEADLINES and not suffix:
             by_set.setdefault(prefix, prefix + _HEADLINES[protocol])
     return [Columns(metric=metric) for metric in by_set.values()]
+
+
+def column_of(results: Results, metric: str, group: str | None = None) -> Column:
+    """A column that the table need not have. The default group is the one that stands for the set."""
+    return headline(expand(results, Columns(metric=metric, groups=(group,) if group else None)))[0]
+
+
+def goal_column(results: Results, goal: Objective | Constraint) -> Column:
+    return Column(goal.metric, goal.group, heading(results, goal.metric))

@@ -1,9 +1,15 @@
 """Everything that a study writes to its folder."""
 
+from pydantic_core import to_json
+
 from orchestrator.report.export import FORMATS, parquet
+from orchestrator.report.figures.gallery import write_figures
 from orchestrator.report.notes import data_notes
+from orchestrator.report.page import page
+from orchestrator.report.provenance import provenance
 from orchestrator.report.results import Results
 from orchestrator.report.table import build_table
+from orchestrator.report.tensorboard import write_tensorboard
 from orchestrator.store.files import write_atomic
 from orchestrator.store.store import Store
 
@@ -24,3 +30,8 @@ def write_outputs(store: Store, name: str, draft: bool = False) -> None:
     write_atomic(
         folder / "differences.csv", results.differences.select(DIFFERENCE_COLUMNS).write_csv().encode()
     )
+    origins = provenance(results, table.ours.notes)
+    write_atomic(folder / "study.json", to_json(origins, indent=1))
+    pictures = write_figures(results, table.columns, folder / "figures")
+    write_atomic(folder / "report.html", page(results, table, origins, pictures, folder / "figures").encode())
+    write_tensorboard(results, folder / "tensorboard")

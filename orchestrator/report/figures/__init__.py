@@ -1,0 +1,1 @@
+"""Figures. Only `gallery` is light: the other modules import matplotlib."""

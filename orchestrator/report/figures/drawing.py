@@ -1,0 +1,82 @@
+"""Drawing and saving all of a study's figures."""
+
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import matplotlib
+
+from orchestrator.layout import Figure, FigureKind
+from orchestrator.report.columns import Column
+from orchestrator.report.figures import faces, identities, overview, partitions, search
+from orchestrator.report.figures.gallery import Picture
+from orchestrator.report.figures.style import GREY, MOST_ROWS, SETTINGS, Chart, NothingToDraw
+from orchestrator.report.results import Results
+from orchestrator.store.files import write_atomic
+
+_DECLARED: dict[FigureKind, Callable[[Results, Figure], Chart]] = {
+    "sweep": overview.sweep,
+    "epsilon": overview.epsilon,
+    "partition_makeup": partitions.partition_makeup,
+    "partition_faces": faces.partition_faces,
+    "hard_pairs": faces.hard_pairs,
+    "group_similarity": identities.group_similarity,
+    "inter_similarity": identities.inter_similarity,
+    "worst_identities": identities.worst_identities,
+}
+
+
+def draw_all(results: Results, columns: list[Column], folder: Path) -> list[Picture]:
+    generated = any(data.generated for data in results.study.data)
+    pictures = []
+    seen: Counter[str] = Counter()
+    with matplotlib.rc_context(SETTINGS):
+        for kind, section, spec, draw in _wanted(results, columns):
+            seen[kind] += 1
+            name = kind if seen[kind] == 1 else f"{kind}_{seen[kind]}"
+            try:
+                chart = draw()
+            except NothingToDraw as reason:
+                if spec:
+                    caption = f"The figure {name} is not drawn: {reason}."
+                    pictures.append(Picture(name=name, section=section, caption=caption, drawn=False))
+                continue
+            _save(chart, folder / name, generated)
+            cut = section != "search" and len(results.rows) > MOST_ROWS
+            parts = spec and spec.caption, chart.caption, cut and f"At most {MOST_ROWS} rows are drawn."
+            caption = " ".join(part for part in parts if isinstance(part, str) and part)
+            pictures.append(Picture(name=name, section=section, caption=caption))
+    return pictures
+
+
+def _wanted(
+    results: Results, columns: list[Column]
+) -> Iterator[tuple[str, str, Figure | None, Callable[[], Chart]]]:
+    """Each figure's kind, its section of the page, its spec if it was declared, and how to draw it."""
+    if columns:
+        yield "differences", "differences", None, partial(overview.differences, results, columns)
+        yield "tradeoff", "tradeoff", None, partial(overview.tradeoff, results, columns)
+        yield "curves", "training", None, partial(overview.curves, results)
+    for record in results.study.searches:
+        for draw in (search.history, search.pareto, search.importance):
+            yield f"search_{draw.__name__}", "search", None, partial(draw, results, record)
+    for spec in results.figures:
+        yield spec.kind, "declared", spec, partial(_DECLARED[spec.kind], results, spec)
+
+
+def _save(chart: Chart, stem: Path, generated: bool) -> None:
+    figure = chart.figure
+    if generated:
+        # In the picture itself, since a figure travels without its caption.
+        figure.supxlabel("Generated faces", x=0.995, horizontalalignment="right", fontsize=6, color=GREY)
+    # Laying out is most of the cost. Left to savefig, it would be done anew for each format.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png")
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    write_atomic(stem.with_suffix(".png"), png.getvalue())
+    write_atomic(stem.with_suffix(".pdf"), pdf.getvalue())

@@ -1,0 +1,162 @@
+"""Figures of scores and of training: differences, accuracy against fairness, sweeps and curves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fairtrain.scores import STD
+from orchestrator.layout import Figure
+from orchestrator.report.columns import Column, column_of, headline
+from orchestrator.report.comparison import differences_in
+from orchestrator.report.figures.style import (
+    COLOURS,
+    GREY,
+    Chart,
+    chosen_rows,
+    legend,
+    line_style,
+    need,
+    panels,
+    point_style,
+    wrap,
+)
+from orchestrator.report.results import Results
+from orchestrator.report.statistics import ALPHA
+
+Points = Callable[[dict[str, Any]], Iterable[tuple[float, float]]]
+
+
+def differences(results: Results, columns: list[Column]) -> Chart:
+    rows, shown = chosen_rows(results)[1:], headline(columns)[:6]
+    found = [
+        differences_in(results, column).drop_nulls("mean").rows_by_key("row", named=True) for column in shown
+    ]
+    need([row for row in rows if any(row in by_row for by_row in found)], "a partner in the first row")
+    labels = [wrap(row) for row in rows]
+    step = 0.1 + 0.12 * max(label.count("\n") + 1 for label in labels)
+    figure, axes = panels(len(shown), 3 if len(shown) > 4 else 2, 0.8 + step * len(rows), sharey=True)
+    for ax, column, by_row in zip(axes, shown, found, strict=True):
+        ax.axvline(0, color=GREY, linewidth=0.7)
+        for y, row in enumerate(rows):
+            for d in by_row.get(row, []):
+                if d["low"] is not None:
+                    ax.plot([d["low"] * column.scale, d["high"] * column.scale], [y, y], color=COLOURS[0])
+                face = COLOURS[0] if d["p_holm"] is not None and d["p_holm"] < ALPHA else "white"
+                ax.plot(d["mean"] * column.scale, y, "o", color=COLOURS[0], markerfacecolor=face)
+        ax.set_title(wrap(column.title, 36))
+        ax.set_xlabel(f"Difference ({'higher' if column.higher_is_better else 'lower'} is better)")
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+    axes[0].set_yticks(range(len(rows)), labels)
+    axes[0].set_ylim(len(rows) - 0.5, -0.5)
+    return Chart(
+        figure,
+        f"Each row minus {results.rows[0]}, paired by seed, with 95% intervals. A filled point is resolved "
+        "after Holm's correction.",
+    )
+
+
+def tradeoff(results: Results, columns: list[Column]) -> Chart:
+    leading = headline(columns)
+    accuracy = [column for column in leading if column.higher_is_better]
+    unfairness = [c for c in leading if c.kind == "ifpr_std"] or [c for c in leading if c.group == STD]
+    need(accuracy[:1] if unfairness else [], "a spread over groups")
+    xs, ys = _levels(results, accuracy[0]), _levels(results, unfairness[0])
+    rows = [row for row in chosen_rows(results) if row in xs and row in ys]
+    need(rows[1:], "another to be compared with")
+    figure, (ax,) = panels()
+    entries = {}
+    for row in rows:
+        (x, x_spread), (y, y_spread) = xs[row], ys[row]
+        style = point_style(results.rows.index(row))
+        entries[row] = ax.errorbar(x, y, y_spread, x_spread, linestyle="", elinewidth=0.6, **style).lines[0]
+    ax.set(xlabel=accuracy[0].title, ylabel=wrap(unfairness[0].title, 40))
+    legend(figure, entries)
+    return Chart(
+        figure,
+        "Accuracy against fairness on the test set: lower right is better. Bars are one standard deviation "
+        "over seeds.",
+    )
+
+
+def sweep(results: Results, spec: Figure) -> Chart:
+    column = column_of(results, spec.metric, spec.group)
+    levels, rows = _levels(results, column), chosen_rows(results, spec.rows)
+    series: dict[str, list[tuple[Any, float, float]]] = defaultdict(list)
+    flat = []
+    for row in results.study.rows:
+        if row.name in rows and row.name in levels:
+            x = reduce(_inside, str(spec.x).split("."), row.settings)
+            others = [f"{key}={value}" for key, value in row.point.items() if key != spec.x]
+            if x is None:
+                flat.append(row.name)
+            else:
+                label = ", ".join([row.variant, *others])
+                series[label].append((x if isinstance(x, int | float) else str(x), *levels[row.name]))
+    need(series, f"both {spec.x} and {column.name}")
+    figure, (ax,) = panels()
+    entries: dict[str, Any] = {}
+    for name in flat:
+        mean, spread = levels[name]
+        entries[name] = ax.axhline(mean, **line_style(len(series) + len(entries)))
+        ax.axhspan(mean - spread, mean + spread, color=entries[name].get_color(), alpha=0.12, linewidth=0)
+    for index, (label, points) in enumerate(series.items()):
+        entries[label] = ax.errorbar(*zip(*sorted(points), strict=True), elinewidth=0.6, **point_style(index))
+    ax.set(xlabel=spec.x, ylabel=wrap(column.title, 40))
+    legend(figure, entries)
+    return Chart(figure, f"Test {column.name} against {spec.x}: mean and standard deviation over seeds.")
+
+
+def curves(results: Results) -> Chart:
+    figure, (ax,) = panels()
+    legend(figure, _mean_curves(results, chosen_rows(results), ax, _loss, "a training history"))
+    ax.set(xlabel="Epochs trained", ylabel="Training loss")
+    return Chart(
+        figure,
+        "Training loss, averaged over seeds. Levels are comparable only between rows with the same loss.",
+    )
+
+
+def epsilon(results: Results, spec: Figure) -> Chart:
+    figure, (ax,) = panels()
+    rows = chosen_rows(results, spec.rows)
+    legend(figure, _mean_curves(results, rows, ax, lambda entry: entry.get("epsilon", []), "logged |ε|"))
+    ax.set(xlabel="Training step", ylabel="Batch mean of |ε|", ylim=(0, None))
+    return Chart(figure, "MixFair's bias difference |ε| during training, averaged over seeds.")
+
+
+def _inside(settings: Any, key: str) -> Any:
+    return settings.get(key) if isinstance(settings, dict) else None
+
+
+def _loss(entry: dict[str, Any]) -> list[tuple[float, float]]:
+    return [(entry["epoch"] + 1, entry["loss"])] if entry.get("loss") is not None else []
+
+
+def _levels(results: Results, column: Column) -> dict[str, tuple[float, float]]:
+    """Each row's mean and spread, in printed units."""
+    cells = results.summary.filter(split="test", metric=column.metric, group=column.group).drop_nulls("mean")
+    return {
+        row: (mean * column.scale, (spread or 0) * column.scale)
+        for row, mean, spread in cells.select("row", "mean", "spread").iter_rows()
+    }
+
+
+def _mean_curves(results: Results, rows: list[str], ax: Axes, points: Points, what: str) -> dict[str, Any]:
+    logged: dict[str, dict[float, list[float]]] = {row: defaultdict(list) for row in rows}
+    for run in results.study.runs:
+        for entry in results.history(run) if run.row in logged else []:
+            for x, y in points(entry):
+                logged[run.row][x].append(y)
+    entries = {}
+    for row, by_x in logged.items():
+        if xs := sorted(by_x):
+            style = line_style(results.rows.index(row)) | {"marker": "o" if len(xs) == 1 else ""}
+            (entries[row],) = ax.plot(xs, [np.mean(by_x[x]) for x in xs], **style)
+    need(entries, what)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return entries

@@ -1,0 +1,50 @@
+"""Where each number came from: the content of study.json."""
+
+from typing import Any
+
+import polars as pl
+
+from orchestrator.report.comparison import DIFFERENCES_METHOD
+from orchestrator.report.results import Results
+from orchestrator.store.records import Provenance, ScoreLink
+
+
+def provenance(results: Results, notes: list[str]) -> dict[str, Any]:
+    """The study as planned, with each run's origin. Runs name their environment, since most share one."""
+    environments: dict[tuple[object, ...], dict[str, Any]] = {}
+
+    def origin(source: Provenance) -> dict[str, Any]:
+        key = (source.device, source.threads, source.workers, *source.versions.items(), *source.code.items())
+        if key not in environments:
+            environments[key] = {"id": len(environments) + 1, **source.model_dump(exclude={"finished"})}
+        return {"finished": source.finished, "environment": environments[key]["id"]}
+
+    def scored(link: ScoreLink) -> dict[str, Any]:
+        entry = {key: getattr(link, key) for key in ("key", "split", "protocol", "rate", "epoch")}
+        if record := results.records.get(link.key):
+            metrics = dict.fromkeys(link.prefix + score.metric + link.suffix for score in record.scores)
+            entry |= {"metrics": list(metrics), **origin(record.provenance)}
+        return entry
+
+    runs = [
+        {
+            "row": run.row,
+            "seed": run.seed,
+            "status": status,
+            "reason": reason,
+            "state": run.state,
+            "epochs": run.epochs,
+            "trained": origin(results.states[run.state].provenance) if run.state in results.states else None,
+            "scores": [scored(link) for link in run.scores],
+        }
+        for run, (_, _, status, reason) in zip(results.study.runs, results.status.iter_rows(), strict=True)
+    ]
+    noted = results.scores.filter(pl.col("note") != "").select("split", "metric", "group", "note")
+    return {
+        **results.study.model_dump(exclude={"runs"}),
+        "notes": notes,
+        "statistics": DIFFERENCES_METHOD,
+        "score_notes": noted.unique(maintain_order=True).to_dicts(),
+        "environments": list(environments.values()),
+        "runs": runs,
+    }
