@@ -7,6 +7,7 @@ backward pass here, and each loss is ordinary autograd on vectors.
 Shapes: B images, C identities, D embedding size, T identities in a tile, H hard rivals.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -31,7 +32,7 @@ def _tiles(logits_CB: Tensor, *by_identity: Tensor) -> "zip[tuple[Tensor, ...]]"
 
 
 def _exp_above(logits_TB: Tensor, level_B: Tensor) -> Tensor:
-    return (logits_TB - level_B).clamp_min_(LOWEST_EXPONENT).exp_()
+    return (logits_TB - level_B).clamp_min_(LOWEST_EXPONENT).mul_(1 / math.log(2)).exp2_()  # faster than exp
 
 
 def _exclude_above(logits_TB: Tensor, ceiling_B: Tensor) -> tuple[Tensor, Tensor]:

@@ -116,8 +116,8 @@ class Trainer:
         self._average_statistics()
         self._end_epoch(self._log.summary(self._sampled_steps))
 
-    def train_step(self, images: Tensor, labels: Tensor) -> None:
-        """One update on this worker's share of a batch. Nothing in it waits for the device."""
+    def train_step(self, images: Tensor, labels: Tensor) -> Tensor:
+        """One update on this worker's share of a batch. Returns the loss, and never waits for the device."""
         if not self.model.training:
             self._learner.train()
         position = self.epoch, self.step, distributed.rank()
@@ -133,6 +133,7 @@ class Trainer:
         for name, value in {**step.logged, "loss": loss}.items():
             self._log.add(self.step, name, value)
         self.step += 1
+        return loss.detach()
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self._precision, enabled=self._precision != torch.float32)

@@ -1,14 +1,17 @@
 """The two contrastive objectives of partition learning, on one batch.
 
-Shapes: N images, A anchors (images with a positive), K subsets, L ordered pairs of one identity.
+Shapes: N images, D projection size, C identities, K subsets, L ordered pairs of one identity.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+
+from fairtrain.methods.invreg.symmetric import Symmetric
 
 TEMPERATURE = 0.3
 IRM_TEMPERATURE = 0.5
@@ -64,16 +67,17 @@ class Kernel:
     """exp(similarity) within a batch. It is constant, so weighting the negatives is one matrix product."""
 
     def __init__(self, units_ND: Tensor, positives: Positives, temperature: float) -> None:
-        self.scaled_ND = units_ND / temperature
-        self.negatives_NN = self.scaled_ND @ units_ND.T
-        self.positives_L = self.negatives_NN[positives.rows, positives.columns]
-        self.positive_mass_N1 = positives.sum(self.positives_L.exp())[:, None]
-        self.negatives_NN.exp_().fill_diagonal_(0)
-        self.negatives_NN.view(-1).index_fill_(0, positives.rows * len(units_ND) + positives.columns, 0)
+        # Powers of two are several times faster than those of e.
+        self.negatives = Symmetric(units_ND / (temperature * math.log(2)), units_ND)
+        self.positives_L = self.negatives.at(positives.rows, positives.columns) * math.log(2)
+        self.positive_mass_N = positives.sum(self.positives_L.exp())
+        for _, strip in self.negatives.strips():
+            strip.exp2_()
+        self.negatives.clear(positives.rows, positives.columns)
 
-    def mass(self, shares_NK: Tensor, reweighting_NK: Tensor) -> Tensor:
-        """Σ_j w_ijk exp(a_ij), for each image i and subset k."""
-        return (self.positive_mass_N1 + reweighting_NK * (self.negatives_NN @ shares_NK)).clamp_min(FLOOR)
+    def mass(self, shares_KN: Tensor, reweighting_KN: Tensor) -> Tensor:
+        """Σ_j w_ijk exp(a_ij), for each subset k and image i."""
+        return (self.positive_mass_N + reweighting_KN * self.negatives.times(shares_KN)).clamp_min(FLOOR)
 
 
 class PartitionBatch:
@@ -89,35 +93,39 @@ class PartitionBatch:
     ) -> None:
         self.positives = positives
         self.kernel = Kernel(units_ND, positives, temperature)
-        self.attraction_N1 = (positives.sum(self.kernel.positives_L) / positives.counts)[:, None]
+        self.attraction_N = positives.sum(self.kernel.positives_L) / positives.counts
         self.irm = Kernel(units_ND, positives, irm_temperature) if penalty == "irmv1" else None
         if self.irm:
-            self.irm_moments_NN = (self.irm.scaled_ND @ units_ND.T).mul_(self.irm.negatives_NN)
+            self.moments = Symmetric(units_ND / irm_temperature, units_ND)
+            for (_, strip), (_, factors) in zip(
+                self.moments.strips(), self.irm.negatives.strips(), strict=True
+            ):
+                strip.mul_(factors)
 
     def terms(self, logits_CK: Tensor) -> Terms:
         positives = self.positives
-        shares_NK = logits_CK.index_select(0, positives.labels).softmax(1)
+        shares_KN = logits_CK.index_select(0, positives.labels).T.softmax(0)
         # An identity's images have equal shares, so its negatives hold the total less its own. That
         # difference needs double precision once a subset is nearly empty.
-        precise_NK, sizes_N1 = shares_NK.double(), positives.sizes[:, None]
-        others_NK = (precise_NK.sum(0) - sizes_N1 * precise_NK).clamp_min(FLOOR)
-        reweighting_NK = ((len(shares_NK) - sizes_N1) / others_NK).to(shares_NK.dtype)
-        weights_NK = shares_NK * positives.anchors[:, None]
-        weights_NK = weights_NK / weights_NK.sum(0).clamp_min(FLOOR)
+        precise_KN = shares_KN.double()
+        others_KN = (precise_KN.sum(1, keepdim=True) - positives.sizes * precise_KN).clamp_min(FLOOR)
+        reweighting_KN = ((len(positives.labels) - positives.sizes) / others_KN).to(shares_KN.dtype)
+        weights_KN = shares_KN * positives.anchors
+        weights_KN = weights_KN / weights_KN.sum(1, keepdim=True).clamp_min(FLOOR)
 
-        losses_NK = self.kernel.mass(shares_NK, reweighting_NK).log() - self.attraction_N1
-        losses_K = (weights_NK * losses_NK).sum(0)
-        penalty = self._irmv1(self.irm, shares_NK, reweighting_NK, weights_NK) if self.irm else losses_K.var()
-        balance_K = shares_NK.mean(0).clamp_min(FLOOR)
+        losses_KN = self.kernel.mass(shares_KN, reweighting_KN).log() - self.attraction_N
+        losses_K = (weights_KN * losses_KN).sum(1)
+        penalty = self._irmv1(self.irm, shares_KN, reweighting_KN, weights_KN) if self.irm else losses_K.var()
+        balance_K = shares_KN.mean(1).clamp_min(FLOOR)
         return Terms(losses_K.mean(), penalty, -(balance_K * balance_K.log()).sum())
 
-    def _irmv1(self, kernel: Kernel, shares_NK: Tensor, reweighting_NK: Tensor, weights_NK: Tensor) -> Tensor:
+    def _irmv1(self, kernel: Kernel, shares_KN: Tensor, reweighting_KN: Tensor, weights_KN: Tensor) -> Tensor:
         """The squared gradient by one dummy scale for each column of the similarities."""
-        rows, columns, logits_L1 = self.positives.rows, self.positives.columns, kernel.positives_L[:, None]
-        relative_NK = weights_NK / kernel.mass(shares_NK, reweighting_NK)
-        gradients_NK = shares_NK * (self.irm_moments_NN @ (relative_NK * reweighting_NK))  # it is symmetric
-        wanted_NK = weights_NK / self.positives.counts[:, None]
-        pulls_LK = logits_L1 * (
-            logits_L1.exp() * relative_NK.index_select(0, rows) - wanted_NK.index_select(0, rows)
+        rows, logits_L = self.positives.rows, kernel.positives_L
+        relative_KN = weights_KN / kernel.mass(shares_KN, reweighting_KN)
+        from_negatives_KN = shares_KN * self.moments.times(relative_KN * reweighting_KN)
+        wanted_KL = (weights_KN / self.positives.counts).index_select(1, rows)
+        from_positives_KL = logits_L * (logits_L.exp() * relative_KN.index_select(1, rows) - wanted_KL)
+        return (
+            from_negatives_KN.index_add(1, self.positives.columns, from_positives_KL).square().sum(1).mean()
         )
-        return gradients_NK.index_add(0, columns, pulls_LK).square().sum(0).mean()
