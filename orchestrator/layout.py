@@ -38,7 +38,7 @@ class Published(Settings):
     source: str
     """The paper, the table and the data that the numbers come from."""
     file: InputPath | None = Field(None, exclude=True)
-    """A CSV file with a line per method. A heading `A / B` puts column B under the wider heading A."""
+    """A CSV file whose first column is `method`. Headings such as `atpr_african` go under their metric."""
     rows: tuple[dict[str, str], ...] = Field((), validate_default=True)
     """The lines themselves, by heading, in place of `file`."""
 
@@ -51,11 +51,11 @@ class Published(Settings):
         if rows and info.data["file"]:
             raise ValueError("give either file or rows")
         if info.data["file"]:
-            import csv
+            from fairtrain.data.tables import read_table
 
-            with info.data["file"].open(encoding="utf-8-sig", newline="") as file:
-                rows = tuple(csv.DictReader(file))
-        if not rows:
+            columns = read_table(info.data["file"], ["method|row|attribute"]).columns
+            rows = tuple(dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True))
+        if not (rows and rows[0]):
             raise ValueError("there are no published numbers; give a file that has some")
         return rows
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fairtrain.scores import METRICS
 from orchestrator.layout import Published
 from orchestrator.report.columns import Column, table_columns
 from orchestrator.report.notes import data_notes, table_notes
@@ -93,12 +94,16 @@ def _counts(results: Results, title: str) -> tuple[pl.DataFrame, Sheet]:
 
 def _published(published: Published) -> Sheet:
     corner, *names = published.rows[0]
-    headings = [Heading(span, label) for name in names for span, _, label in [name.rpartition(" / ")]]
     lines = [
         (row.get(corner, ""), [Cell(row.get(name) or MISSING) for name in names]) for row in published.rows
     ]
-    notes = [
-        f"Source: {published.source.rstrip('.')}.",
-        "Shown as printed there. This study did not measure them.",
-    ]
-    return Sheet("Published numbers", headings, lines, notes, corner)
+    notes = [f"Source: {published.source.rstrip('.')}.", "Shown as printed. This study did not measure them."]
+    return Sheet("Published numbers", [_heading(name) for name in names], lines, notes, corner.title())
+
+
+def _heading(name: str) -> Heading:
+    if name in METRICS:
+        return Heading("", METRICS[name].label)
+    metric, _, rest = name.partition("_")
+    span, label = (METRICS[metric].label, rest) if metric in METRICS else ("", name)
+    return Heading(span, label.replace("_", " ").title())
