@@ -147,5 +147,5 @@ def _equal_groups(faces: FaceSet, seed: int) -> FaceSet:
         raise InputError(f"equal_groups needs identities and groups, and {faces.source} does not have both.")
     smallest = min(map(len, groups))
     drawn = only_people(faces, [people[:smallest] for people in groups])
-    note = f"{faces.source}: {smallest} identities were drawn from each group, of {len(faces.identities)} in all."
+    note = f"{faces.source}: {smallest} identities were drawn from each group, to make them equal."
     return replace(drawn, notes=[*drawn.notes, note])
