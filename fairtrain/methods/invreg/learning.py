@@ -18,7 +18,7 @@ from fairtrain.randomness import initialising
 
 PROJECTION_RATES = (0.2, 0.2, 0.02, 0.02, 0.002)
 PARTITION_RATES = tuple(0.5 * 0.2 ** (epoch // 3) for epoch in range(15))
-PROJECTION_SIZE = 128
+HIDDEN_SIZE, PROJECTION_SIZE = 512, 128  # for any embedding size: a narrower layer finds worse partitions
 LEAST_STEPS = 20  # an epoch repeats a small set until it has this many
 CHUNK = 65_536  # images projected at once
 
@@ -70,9 +70,8 @@ def minimise(
 
 def _project(embeddings_MD: Tensor, twos: Twos) -> Tensor:
     """Train a new projection, and return its normalised output for every image."""
-    size = embeddings_MD.shape[1]
     with initialising(twos.random):
-        layers = nn.Linear(size, size), nn.Linear(size, PROJECTION_SIZE)
+        layers = nn.Linear(embeddings_MD.shape[1], HIDDEN_SIZE), nn.Linear(HIDDEN_SIZE, PROJECTION_SIZE)
         for layer in layers:
             nn.init.xavier_normal_(layer.weight, gain=2)
             nn.init.zeros_(layer.bias)
