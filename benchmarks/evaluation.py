@@ -83,7 +83,8 @@ def templates_alone(share: float) -> float:
 
 def _with_peak(work: Callable[..., float], *args: object) -> str:
     seconds = work(*args)
-    return f"{seconds:.3g} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6 * 1.024:.2f} GB at the peak"
+    kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return f"{seconds:.3g} s, {kibibytes * 1024 / 1e9:.2f} GB at the peak"
 
 
 def in_own_process(work: Callable[..., float], *args: object) -> str:

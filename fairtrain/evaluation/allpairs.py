@@ -82,22 +82,26 @@ def _draws(accepts: Accepts, itpr_CT: np.ndarray, ifpr_CT: np.ndarray) -> dict[t
     names = (*people.group_names, ALL)
     member_CG = np.stack([people.members(name) for name in names], 1)
     ifpr = ifpr_CT[:, accepts.main]
-    # An identity raises a group's aFPR as a member of it, and as the impostor in its members' false accepts.
-    caused_CG = np.column_stack([accepts.caused_CG[:, :-1], accepts.caused_CG.sum(1)])
-    influence_CG = member_CG * ifpr[:, None] + caused_CG
-    shift, (itpr_BGT, defined_BG, influence_BG, images_B, moments_B2) = accepts.resample(
+    # An identity moves a mean of iFPRs by its own, and as the impostor in other identities' false accepts.
+    # The last column is for the mean squared iFPR, where the others' part counts twice.
+    weight_CG = np.column_stack([member_CG, 2 * ifpr]) / people.impostor_pairs[:, None]
+    influence_CG = np.column_stack([member_CG, ifpr]) * ifpr[:, None]
+    for one, other in accepts.confused():
+        np.add.at(influence_CG, one, weight_CG[other])
+        np.add.at(influence_CG, other, weight_CG[one])
+    shift, (itpr_BGT, defined_BG, influence_BG, images_B) = accepts.resample(
         member_CG[:, :, None] * np.nan_to_num(itpr_CT)[:, None],
         member_CG & (people.genuine_pairs > 0)[:, None],
         influence_CG,
         people.sizes,
-        np.column_stack([ifpr, ifpr**2]),
     )
     growth_B = images_B / len(people.labels)
-    change_BG = divide(influence_BG, influence_CG.sum(0) * np.sqrt(growth_B)[:, None], 1) ** accepts.power
+    change_BG = divide(influence_BG, influence_CG.sum(0), otherwise=1)
     draws = {("threshold", ALL): shift.read(accepts.thresholds_T)}
     for index, name in enumerate(names):
+        change_B = (change_BG[:, index] / np.sqrt(growth_B)) ** accepts.power
         draws["atpr", name] = divide(shift.read(itpr_BGT[:, index]), defined_BG[:, index])
-        draws["afpr", name] = shift.read(ifpr_CT[member_CG[:, index]].mean(0)) * change_BG[:, index]
-    mean_B, square_B = moments_B2.T / len(ifpr)
-    draws["ifpr_std", ALL] = divide(np.sqrt((square_B - mean_B**2).clip(0)), mean_B) * draws["afpr", ALL]
+        draws["afpr", name] = shift.read(ifpr_CT[member_CG[:, index]].mean(0)) * change_B
+    square_B = shift.read(np.square(ifpr_CT).mean(0)) * (change_BG[:, -1] ** 1.5 / growth_B) ** accepts.power
+    draws["ifpr_std", ALL] = np.sqrt((square_B - draws["afpr", ALL] ** 2).clip(0))
     return draws

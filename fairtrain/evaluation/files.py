@@ -13,7 +13,7 @@ from fairtrain.data.tables import Table, column_name, comparable, read_table
 from fairtrain.errors import DivergedError, InputError, suggest
 from fairtrain.evaluation.allpairs import all_pairs
 from fairtrain.evaluation.people import People
-from fairtrain.evaluation.protocols import Evaluation, evaluate, lacking
+from fairtrain.evaluation.protocols import Evaluation, check, default_protocol, evaluate, lacking
 from fairtrain.evaluation.settings import EvalSettings
 from fairtrain.evaluation.similarity import NEIGHBOURS, identity_similarity
 from fairtrain.evaluation.tar import tar_at_far
@@ -92,6 +92,7 @@ def score_checkpoint(
 ) -> Findings:
     """Every headline protocol that the set supports."""
     settings, place = _settings(fpr=fpr, far=far), _device(device)
+    check(default_protocol(faces), faces)
     protocols = [name for name in ("tar", "masked", "allpairs", "pairs") if not lacking(name, faces)]
     evaluations = [Evaluation(name, settings.rate_for(name), intervals=True) for name in protocols]
     if faces.templates:
@@ -107,6 +108,9 @@ def score_checkpoint(
         if evaluation.protocol == "allpairs":
             facts |= {"identities": len(faces.identities), "target_far": settings.far, "fpr": settings.fpr}
             facts |= _pair_facts(result.arrays)
+        if evaluation.protocol == "pairs":
+            spreads = zip(result.arrays["group_names"].tolist(), result.arrays["folds"].std(1), strict=True)
+            facts["accuracy_fold_std"] = {name: float(std) for name, std in spreads if np.isfinite(std)}
         rate = evaluation.rate if evaluation.protocol == "templates" else None
         scores += [replace(each, metric=str(MetricName(each.metric, rate=rate))) for each in result.scores]
     return Findings(facts, scores, list(faces.notes))

@@ -18,7 +18,7 @@ def pair_accuracy(embeddings: Any, pairs: Pairs, fine: bool = False, identities:
     """`accuracy`, or `accuracy_fine` on MixFairFace's finer grid, with each group's pairs folded apart.
 
     All is the share of right answers over every group's folds. Given each embedding's identity, the scores
-    have intervals. The array `folds` has the accuracy of every fold, in a row for each group.
+    have intervals. The array `folds` has the accuracy of every fold, in a row for each of `group_names`.
     """
     distance = 2 - 2 * cosines(unit_rows(embeddings), pairs.first, pairs.second)
     grid = np.arange(0, 10, 0.001) if fine else np.arange(0, 4, 0.01)
@@ -41,11 +41,12 @@ def pair_accuracy(embeddings: Any, pairs: Pairs, fine: bool = False, identities:
         if owner is not None:
             estimates[name] = _with_draws(estimates[name], np.concatenate(right), owner[listed], index)
     metric = "accuracy_fine" if fine else "accuracy"
+    arrays = {"folds": folds, "group_names": np.array(list(lists))}
     if pairs.group is None:
         overall = replace(estimates[ALL], note=join_notes(estimates[ALL].note, "The set has no groups."))
-        return Result([scored(metric, ALL, overall)], {"folds": folds})
+        return Result([scored(metric, ALL, overall)], arrays)
     overall = _pooled(list(estimates.values()), [len(listed) for listed in lists.values()])
-    return Result([*group_scores(metric, estimates), scored(metric, ALL, overall)], {"folds": folds})
+    return Result([*group_scores(metric, estimates), scored(metric, ALL, overall)], arrays)
 
 
 def _cross_validate(distance: np.ndarray, same: np.ndarray, grid: np.ndarray) -> list[np.ndarray]:

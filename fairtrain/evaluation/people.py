@@ -12,6 +12,8 @@ from fairtrain.errors import InputError
 from fairtrain.evaluation.cosines import as_array, unit_rows
 from fairtrain.scores import ALL, group_label
 
+MAX_GROUPS = 256
+
 
 @dataclass(frozen=True, eq=False)
 class People:
@@ -44,6 +46,8 @@ class People:
         for kind, values in (("identity", identities), ("group", groups.codes)):
             if values.shape != (len(unit),):
                 raise InputError(f"There are {len(unit):,} embeddings but {values.size:,} {kind} labels.")
+        if len(groups.names) > MAX_GROUPS:
+            raise InputError(f"There are {len(groups.names):,} groups, and the limit is {MAX_GROUPS}.")
         labels = np.unique(identities, return_inverse=True)[1]
         votes = np.zeros((labels.max() + 1, 1 + len(groups.names)), np.int32)
         np.add.at(votes, (labels, groups.codes + 1), groups.codes >= 0)

@@ -15,7 +15,7 @@ from fairtrain.errors import DivergedError, InputError, suggest
 from fairtrain.evaluation.allpairs import all_pairs
 from fairtrain.evaluation.hard_pairs import hard_pairs
 from fairtrain.evaluation.pairs import pair_accuracy
-from fairtrain.evaluation.people import People
+from fairtrain.evaluation.people import MAX_GROUPS, People
 from fairtrain.evaluation.results import Result
 from fairtrain.evaluation.similarity import identity_similarity
 from fairtrain.evaluation.tar import masked_tar, tar_at_far
@@ -113,6 +113,8 @@ def lacking(protocol: str, faces: FaceSet) -> str:
         return "" if faces.pairs else "a list of pairs, as LFW, RFW and .bin files have"
     if not faces.labelled:
         return "each image's identity"
+    if faces.group and len(faces.attribute(faces.group).names) > MAX_GROUPS:
+        return f"at most {MAX_GROUPS} groups"
     if protocol == "masked" and not 0 < _masked(faces).sum() < len(faces):
         return 'an attribute "masked" that is "yes" for some images and "no" for the rest'
     return ""

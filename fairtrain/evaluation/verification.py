@@ -1,15 +1,17 @@
 """Each identity's true and false accepts at a rate, and how they vary when identities are resampled."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fairtrain.evaluation.intervals import resampled_sums
 from fairtrain.evaluation.people import People
-from fairtrain.evaluation.scanning import TopImpostors, genuine_pairs
+from fairtrain.evaluation.scanning import Scored, TopImpostors, genuine_pairs
 from fairtrain.evaluation.threshold import allowed_accepts
 
-# C: identities, G: groups, T: thresholds, B: resamples
+# C: identities, T: thresholds, B: resamples
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +24,7 @@ class Accepts:
     true_CT: np.ndarray
     false_CT: np.ndarray
     """A false accept counts for both of its identities."""
-    caused_CG: np.ndarray
-    """What an identity's false accepts add to the iFPRs of each group. The last column is for no group."""
-    pair_squares: float
-    """The sum, over pairs of identities, of their squared number of false accepts."""
+    top: TopImpostors
 
     @property
     def threshold(self) -> float:
@@ -40,7 +39,13 @@ class Accepts:
         """With no false accept, nothing tells where the rate's threshold lies."""
         return len(self.thresholds_T) > 1 and self.false_accepts > 0
 
-    @property
+    def confused(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The two identities in each false accept at the rate's threshold, a block at a time."""
+        for block in self.top:
+            first, second, _ = block.take(block.score > self.threshold)
+            yield self.people.labels[first], self.people.labels[second]
+
+    @cached_property
     def power(self) -> float:
         """The exponent that turns a change in the identities' mean rate into one in the rate over pairs.
 
@@ -50,7 +55,9 @@ class Accepts:
         false, pairs = self.false_CT[:, self.main], self.people.impostor_pairs
         rate = false.sum() / pairs.sum()
         variance = np.square(false - rate * pairs).sum()
-        peculiar = max(self.pair_squares - rate**2 * _squared_pair_counts(self.people), 0)
+        keys = (one * len(pairs) + other for one, other in self.confused())
+        squares = sum(np.square(np.unique(block, return_counts=True)[1]).sum() for block in keys)
+        peculiar = max(squares - rate**2 * _squared_pair_counts(self.people), 0)
         return 2 * np.sqrt(max(1 - peculiar / variance, 0.5)) if variance else 2.0
 
     def resample(self, *columns: np.ndarray, stream: int = 0) -> tuple["Shift", list[np.ndarray]]:
@@ -99,29 +106,18 @@ def count_accepts(people: People, rate: float, intervals: bool) -> Accepts:
         ranks = np.union1d(ranks, around.clip(max=total - 1))
     top = TopImpostors(people, ranks[-1] + 1)
     thresholds, main = top.at(ranks), int(np.searchsorted(ranks, allowed))
-    identities = len(people.group)
-    true, false = np.zeros((2, identities, len(ranks) + 1), np.int64)
 
-    def first_accepting(scores: np.ndarray) -> np.ndarray:
-        return np.searchsorted(-thresholds, -scores, side="right")
+    def tally(blocks: Iterable[Scored]) -> np.ndarray:
+        """By identity and threshold, the accepted pairs, counted once for each of their two images."""
+        width = len(thresholds) + 1
+        counts = np.zeros(len(people.group) * width, np.int64)
+        for first, second, score in blocks:
+            first_accepting = np.searchsorted(-thresholds, -score, side="right")
+            for rows in (first, second):
+                np.add.at(counts, labels[rows] * width + first_accepting, 1)
+        return counts.reshape(-1, width).cumsum(1)[:, :-1]
 
-    for block in genuine_pairs(people):
-        np.add.at(true, (labels[block.first], first_accepting(block.score)), 1)
-    caused, pair_squares = np.zeros((identities, len(people.group_names) + 1)), 0.0
-    for block in top:
-        block = block.take(block.score > thresholds[-1])
-        level = first_accepting(block.score)
-        one, other = labels[block.first], labels[block.second]
-        np.add.at(false, (one, level), 1)
-        np.add.at(false, (other, level), 1)
-        if intervals:
-            one, other = one[level <= main], other[level <= main]
-            pair_squares += np.square(np.unique(one * identities + other, return_counts=True)[1]).sum()
-            for cause, victim in ((one, other), (other, one)):
-                np.add.at(caused, (cause, people.group[victim]), 1 / people.impostor_pairs[victim])
-    return Accepts(
-        people, thresholds, main, true.cumsum(1)[:, :-1], false.cumsum(1)[:, :-1], caused, pair_squares
-    )
+    return Accepts(people, thresholds, main, tally(genuine_pairs(people)) // 2, tally(top), top)
 
 
 def _squared_pair_counts(people: People) -> float:

@@ -1,7 +1,8 @@
 """The `evaluate` command."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fairtrain.errors import InputError
 from fairtrain.scores import METRICS, MetricName, Score
@@ -79,6 +80,7 @@ def evaluate(
 
 def _show(findings: "Findings") -> None:
     from rich import box
+    from rich.columns import Columns
     from rich.console import Console
     from rich.table import Column, Table
 
@@ -89,16 +91,20 @@ def _show(findings: "Findings") -> None:
         first = before is None or before.metric != score.metric
         mark = f"[{notes.index(score.note) + 1}]" if score.note else ""
         table.add_row(_heading(score) if first else "", score.group, *_numbers(score), mark)
-    facts = (
-        f"{name.replace('_', ' ')}: {value:{',' if isinstance(value, int) else '.4g'}}"
-        for name, value in findings.facts.items()
-        if value is not None
-    )
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print("; ".join(facts))
+    console.print(Columns(list(_facts(findings.facts)), padding=(0, 3)))
     console.print(table)
     for line in (*(f"[{number}] {note}" for number, note in enumerate(notes, 1)), *findings.notes):
         console.print(line, soft_wrap=True)
+
+
+def _facts(facts: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in facts.items():
+        name = prefix + key.replace("_", " ")
+        if isinstance(value, dict):
+            yield from _facts(value, f"{name}, ")
+        elif value is not None:
+            yield f"{name}: {value:{',' if isinstance(value, int) else '.4g'}}"
 
 
 def _heading(score: Score) -> str:
