@@ -34,7 +34,7 @@ class TextInFile(str):
 def existing_path(value: object) -> Path:
     """Resolve a path as typed, with either kind of separator, and check that it exists."""
     if not isinstance(value, str | Path) or value == "":
-        raise ValueError("must be a path")
+        raise ValueError("must be a path; put one that looks like a number in quotes")
     folder = value.folder if isinstance(value, TextInFile) else Path()
     path = (folder / Path(str(value).replace("\\", "/")).expanduser()).resolve()
     if not path.exists():

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+# Put in front of every command that starts Ray, for example a network sandbox.
+SANDBOX ?=
+VENV := .venv/bin
+READY := .venv/.installed
+
+.PHONY: run test setup lint bench results docs
+
+run: $(READY)
+	$(SANDBOX) $(VENV)/python -m orchestrator run studies/lambda_sweep.yaml
+
+test: $(READY)
+	$(SANDBOX) $(VENV)/python -m pytest -q -n 2 --dist worksteal
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+lint: $(READY)
+	$(VENV)/ruff check .
+	$(VENV)/ruff format --check .
+	$(VENV)/mypy
+	$(VENV)/lint-imports --no-cache
+
+bench: $(READY)
+	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	for topic in training evaluation data report store study faults; do \
+		$(SANDBOX) $(VENV)/python -m benchmarks.$$topic $(BENCH) || exit; \
+	done
+
+results: $(READY)
+	$(SANDBOX) $(VENV)/python -m benchmarks.reference
+
+docs: $(READY)
+	$(VENV)/orchestrator schema --markdown > docs/reference.md
+	$(VENV)/orchestrator schema > docs/study.schema.json

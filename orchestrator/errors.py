@@ -1,0 +1,5 @@
+"""Errors beyond bad input that users see as a message."""
+
+
+class ExecutionError(RuntimeError):
+    """The study cannot go on. All that it has finished is stored."""

@@ -1,0 +1,160 @@
+"""Studies on the private Ray, started as a user would start them."""
+
+import ipaddress
+import json
+import os
+import re
+import signal
+import urllib.error
+import urllib.request
+import uuid
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from orchestrator.store import Store
+from tests.studying import debug_run, finish, scores, start, wait_until, weights, write_study
+
+pytestmark = pytest.mark.ray
+
+# Every Python process records, and refuses, any attempt to reach beyond loopback.
+AUDIT = """
+import sys
+
+def audit(event, arguments):
+    address = arguments[1] if event in ("socket.connect", "socket.sendto") else None
+    host = address[0] if isinstance(address, tuple) else arguments[0] if event == "socket.getaddrinfo" else None
+    if host not in (None, "", "localhost", "127.0.0.1", "::1"):
+        with open(LOG, "a") as log:
+            print(event, host, sys.argv[0], file=log)
+        raise OSError("refused by the test")
+
+sys.addaudithook(audit)
+open(LOG, "a").close()
+"""
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """A fresh home, none of Ray's variables, the audit hook, and a mark that all descendants inherit."""
+    (tmp_path / "home").mkdir()
+    (tmp_path / "hook").mkdir()
+    (tmp_path / "hook/sitecustomize.py").write_text(AUDIT.replace("LOG", repr(str(tmp_path / "outside.log"))))
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    return plain | {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path / "hook"), "MARK": uuid.uuid4().hex}
+
+
+def marked(environment):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            found += [process] * (process.environ().get("MARK") == environment["MARK"])
+    return found
+
+
+def get(url, token=None):
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
+        return response.read().decode()
+
+
+def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
+    text = """
+    seeds: [7]
+    plugins: [faulty.py]
+    variants:
+      Pair: {resources: {workers: 2}}
+      Slow pair: {resources: {workers: 2}, loss: {name: faulty}}
+    """
+    (tmp_path / "orders").write_text("wait")
+    process = start("run", write_study(tmp_path, text), "--results", tmp_path / "out", env=environment | {"RAY_ADDRESS": "127.0.0.1:9"})
+    url, token = re.search(r"(http://[\d.:]+).*token (\w+)", process.stdout.readline()).groups()
+    wait_until((tmp_path / "orders.waiting").exists, process)
+
+    listening = {each.laddr.ip for child in marked(environment) for each in child.net_connections() if each.status == "LISTEN"}
+    assert listening
+    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening), listening
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        get(f"{url}/api/v0/tasks")
+
+    def tasks():
+        listed = json.loads(get(f"{url}/api/v0/tasks?limit=5000", token))["data"]["result"]["result"]
+        runs = {task["name"]: task for task in listed if task["name"].startswith("study /")}
+        return runs if sorted(task["state"] for task in runs.values()) == ["FINISHED", "RUNNING"] else None
+
+    done = wait_until(tasks, process)["study / Pair / seed 7 / epochs 1-4"]
+    assert "epoch 4 of 4" in get(f"{url}/api/v0/logs/file?task_id={done['task_id']}&suffix=out&lines=100", token)
+    wait_until((tmp_path / "out/study/table.md").exists, process)
+    status = finish(start("status", tmp_path / "out/study"))
+    assert "1 done, 1 running" in status
+    assert "already running" in finish(start("run", tmp_path / "study.yaml", "--results", tmp_path / "out"), 2)
+
+    process.send_signal(signal.SIGTERM)
+    assert "Interrupted" in finish(process, 130)
+    assert not psutil.wait_procs(marked(environment), timeout=3)[1]
+    assert (tmp_path / "outside.log").read_text() == ""
+
+    # The two rows train alike, so the one that was interrupted must end with the other's weights.
+    finish(start("run", tmp_path / "study.yaml", "--results", tmp_path / "out", env=environment))
+    trained = weights(tmp_path / "out")
+    assert trained["Pair", 7] == trained["Slow pair", 7]
+    assert not psutil.wait_procs(marked(environment), timeout=3)[1]
+    assert "Dashboard" not in finish(start("run", tmp_path / "study.yaml", "--results", tmp_path / "out"))
+
+
+def test_a_failing_run_fails_alone_and_says_why(tmp_path):
+    text = """
+    seeds: [0]
+    plugins: [faulty.py]
+    variants:
+      Bad: {loss: {name: faulty}, grid: {loss.always: [die, raise, nan, memory]}}
+      Good:
+    """
+    output = finish(start("run", write_study(tmp_path, text), "--results", tmp_path / "out"), 1)
+    reasons = dict(re.findall(r"Failed: Bad \(always=(\w+)\) / seed 0\. (.*)", output))
+    assert "worker died 3 times" in reasons["die"]
+    assert "ZeroDivisionError: a slip in the plugin (faulty.py:" in reasons["raise"]
+    assert "step" in reasons["nan"]
+    assert "Out of memory" in reasons["memory"]
+    assert "Traceback" not in output
+    assert "pid=" not in output.replace(reasons["die"], "")
+    assert {key[0] for key, value in scores(tmp_path / "out").items() if value} == {"Good"}
+
+
+def test_a_search_on_tune_survives_kills_and_equals_one_in_process(tmp_path, environment):
+    text = """
+    seeds: [0, 1]
+    plugins: [faulty.py]
+    base: {loss: {name: faulty}}
+    variants:
+      Base:
+      Tuned: {search: {trials: 8, batch: 2, space: {train.lr: {low: 1e-4, high: 1, log: true}}}}
+    """
+    spec, out = write_study(tmp_path, text), tmp_path / "out"
+    assert debug_run(spec, tmp_path / "clean") == 0
+
+    def trials():
+        study = Store(out).find_study("study")
+        return len(study.searches[0].trials) if study else 0
+
+    process = start("run", spec, "--results", out, env=environment, start_new_session=True)
+    wait_until(lambda: trials() >= 1, process)
+    os.killpg(process.pid, signal.SIGINT)  # as Ctrl-C does
+    assert "Traceback" not in finish(process, 130)
+    assert not psutil.wait_procs(marked(environment), timeout=3)[1]
+
+    process = start("run", spec, "--results", out, env=environment)
+    before = trials()
+    wait_until(lambda: trials() > before, process)
+    process.kill()
+    process.wait()
+    assert not psutil.wait_procs(marked(environment), timeout=20)[1]
+
+    (tmp_path / "orders").write_text("die")
+    finish(start("run", spec, "--results", out, env=environment))
+    assert not (tmp_path / "orders").exists()
+    assert Store(out).study("study").searches == Store(tmp_path / "clean").study("study").searches
+    assert weights(out) == weights(tmp_path / "clean")
+    assert scores(out) == scores(tmp_path / "clean")
+    assert (tmp_path / "outside.log").read_text() == ""

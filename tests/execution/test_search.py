@@ -1,0 +1,149 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fairtrain.data.settings import GeneratedData
+from fairtrain.data.splits import open_splits
+from orchestrator.execution.messages import TrialReport
+from orchestrator.execution.optimiser import Optimiser
+from orchestrator.execution.session import Session
+from orchestrator.spec.search import Search
+from orchestrator.store import Store
+from orchestrator.store.records import Objective, SearchRecord
+from tests.studying import debug_run, scores, write_study
+
+SEARCH = """
+seeds: [0, 1]
+variants:
+  Base:
+  Tuned:
+    search:
+      trials: 8
+      batch: 2
+      space: {train.lr: {low: 1e-4, high: 1, log: true}, loss.scale: [16, 32]}
+"""
+
+
+def search(results):
+    return Store(results).study("study").searches[0]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("search")
+    assert debug_run(write_study(folder, SEARCH), folder / "out") == 0
+    return folder / "out"
+
+
+def test_the_best_trial_becomes_a_row_with_every_seed(finished):
+    record, study = search(finished), Store(finished).study("study")
+    best = max((trial for trial in record.trials if trial.values), key=lambda trial: trial.values[0])
+    assert [trial.number for trial in record.trials] == list(range(8))
+    assert {trial.state for trial in record.trials} == {"complete", "pruned"}
+    assert study.rows[1].point == best.point
+    assert float(scores(finished)[study.rows[1].name, "0", "validation", "tar", "Avg"]) == best.values[0]
+    assert [run.seed for run in study.runs if run.row == study.rows[1].name] == [0, 1]
+
+
+def test_trials_leave_only_the_checkpoints_that_are_needed(finished):
+    store = Store(finished)
+    needed = {key for run in store.study("study").runs for key in [run.state, *run.forks]}
+    needed |= {trial.states[0] for trial in search(finished).trials if trial.values}
+    assert {path.name for path in store.checkpoints.folder.iterdir()} <= needed
+
+
+def test_an_interrupted_and_extended_search_is_the_same_search(tmp_path, finished, monkeypatch, capsys):
+    spec, end_trial = write_study(tmp_path, SEARCH.replace("trials: 8", "trials: 5")), Session._end_trial
+
+    def interrupt(self, ended):
+        end_trial(self, ended)
+        if ended.record.number == 2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "_end_trial", interrupt)
+        assert debug_run(spec, tmp_path / "out") == 130
+    assert debug_run(spec, tmp_path / "out") == 0
+    assert len(search(tmp_path / "out").trials) == 5
+    assert debug_run(write_study(tmp_path, SEARCH), tmp_path / "out") == 0
+    assert search(tmp_path / "out") == search(finished)
+    started = [line for line in capsys.readouterr().out.splitlines() if "/ trial" in line]
+    assert len(started) == len(set(started))
+
+
+def test_a_changed_space_is_announced_and_the_search_goes_on(tmp_path, finished, capsys):
+    shutil.copytree(finished, tmp_path / "out")
+    wider = SEARCH.replace("[16, 32]", "[16, 32, 48]").replace("trials: 8", "trials: 10")
+    assert debug_run(write_study(tmp_path, wider), tmp_path / "out") == 0
+    said = capsys.readouterr().out
+    assert said.index("loss.scale was [16, 32] and is now [16, 32, 48]") < said.index("/ trial")
+    assert search(tmp_path / "out").trials[:8] == search(finished).trials
+    assert len(search(tmp_path / "out").trials) == 10
+
+
+def test_no_trial_is_judged_before_its_last_partition_acts(tmp_path):
+    text = "seeds: [0]\nbase: {method: {name: invreg, source: random}, train: {epochs: 21, batch_size: 48}}\n"
+    text += "search: {trials: 3, batch: 1, space: {method.weight: {low: 0.01, high: 1}}}"
+    assert debug_run(write_study(tmp_path, text), tmp_path / "out") == 0
+    assert {min(trial.curve) for trial in search(tmp_path / "out").trials} == {18}
+
+
+def test_a_constraint_picks_from_the_front_of_seed_averages(tmp_path, capsys):
+    def run(bound):
+        extra = f"objective: [ifpr_std, tar]\n      seeds: [0, 1]\n      constraints: {{metric: tar, at_least: {bound}}}"
+        return debug_run(write_study(tmp_path, SEARCH.replace("trials: 8", f"trials: 4\n      {extra}")), tmp_path / "out")
+
+    assert run(0) == 0
+    record = search(tmp_path / "out")
+    points = [(trial.values[0], -trial.values[1]) for trial in record.trials]
+    front = [i for i, a in enumerate(points) if not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in points)]
+    assert (record.front, record.winner) == (front, points.index(min(points)))
+    name = Store(tmp_path / "out").study("study").rows[1].name
+    by_seed = [float(scores(tmp_path / "out")[name, seed, "validation", "tar", "Avg"]) for seed in "01"]
+    assert record.trials[record.winner].values[1] == pytest.approx(np.mean(by_seed))
+
+    highest = max(trial.values[1] for trial in record.trials)
+    assert run(highest) == 0
+    record = search(tmp_path / "out")
+    assert record.trials[record.winner].values[1] == highest
+    assert run(1.1) == 1
+    assert "met the constraints" in capsys.readouterr().out
+
+
+def test_the_test_set_changes_no_decision(tmp_path):
+    for name, seed in (("train", 0), ("test_a", 1), ("test_b", 2)):
+        faces = open_splits(GeneratedData(identities=30, images=4, seed=seed), False).train
+        for index, pixels in enumerate(faces.read(range(len(faces)), 32)):
+            person = tmp_path / name / f"{name}{faces.labels[index]}"
+            person.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(person / f"{index}.png")
+    for name in ("test_a", "test_b"):
+        spec = write_study(tmp_path, SEARCH + f"base: {{data: {{source: train, test: {name}}}}}")
+        assert debug_run(spec, tmp_path / f"out_{name}") == 0
+    assert search(tmp_path / "out_test_a") == search(tmp_path / "out_test_b")
+    assert scores(tmp_path / "out_test_a").keys() == scores(tmp_path / "out_test_b").keys()
+    assert scores(tmp_path / "out_test_a") != scores(tmp_path / "out_test_b")
+
+
+def test_the_order_in_which_trials_end_changes_nothing():
+    def trials(order):
+        space = {"x": {"low": -2.0, "high": 2.0, "log": False, "integer": False}}
+        objective = Objective(metric="tar", group="Avg", direction="maximize")
+        empty = {"constraints": [], "trials": [], "front": [], "winner": None, "importance": {}, "context": ""}
+        record = SearchRecord(variant="", space=space, objectives=[objective], budget=24, **empty)
+        optimiser, ended = Optimiser(Search(space={"x": [0]}), record), {}
+        while batch := optimiser.ask():
+            for number in order(batch):
+                for epoch in (1, 2):
+                    report = TrialReport(epoch, [-abs(batch[number]["x"] - 1)], [], epoch == 2)
+                    if trial := optimiser.tell(number, report):
+                        ended[number] = trial
+                        break
+        return ended
+
+    forwards = trials(list)
+    assert forwards == trials(reversed)
+    assert len({trial.point["x"] for trial in forwards.values()}) == 24
+    assert max(trial.values[0] for trial in forwards.values() if trial.values) > -0.1

@@ -1,0 +1,144 @@
+import json
+
+import pytest
+
+from orchestrator.plan import code
+from orchestrator.plan.capacity import Capacity, Machine, Shape
+from orchestrator.spec.schema import Resources
+from tests.studying import ROOT, call, debug_run, scores, weights, write_study
+
+PARTITIONS = """
+seeds: [0]
+variants:
+  Base:
+  INV: {method: {name: invreg}, grid: {method.partitions: [1, 2, 3]}}
+"""
+
+
+@pytest.fixture
+def plan(tmp_path, capsys):
+    def planned(spec, *options):
+        capsys.readouterr()
+        assert call("plan", spec, "--results", tmp_path / "out", "--json", *options) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return planned
+
+
+def test_runs_share_epochs_until_they_differ(tmp_path, plan):
+    summary = plan(write_study(tmp_path, PARTITIONS), "--set", "train.epochs=21")
+    assert (summary["runs"], summary["epochs_requested"], summary["epochs_to_train"]) == (4, 84, 55)
+    assert not (tmp_path / "out").exists()
+
+
+def test_table_a7_shares_its_epochs(plan):
+    options = ["--set", "train.epochs=21", "--set", "seeds=0"]
+    summary = plan(ROOT / "studies/invreg/table_a7.yaml", *options)
+    assert (summary["epochs_requested"], summary["epochs_to_train"]) == (115, 66)
+
+
+def test_shared_epochs_give_the_weights_of_separate_runs(tmp_path, plan, capsys):
+    spec = write_study(tmp_path, PARTITIONS)
+    planned = plan(spec)["epochs_to_train"]
+    assert debug_run(spec, tmp_path / "out") == 0
+    assert capsys.readouterr().out.count("  epoch ") == planned < 16
+    together = weights(tmp_path / "out")
+    assert len({tuple(each) for each in together.values()}) == 4
+    for count in (1, 2, 3):
+        alone = write_study(tmp_path, f"seeds: [0]\nbase: {{method: {{name: invreg, partitions: {count}}}}}")
+        assert debug_run(alone, tmp_path / f"alone{count}") == 0
+        assert weights(tmp_path / f"alone{count}")["base", 0] == together[f"INV (partitions={count})", 0]
+
+
+def test_only_what_is_new_is_trained(tmp_path, plan, capsys):
+    out = tmp_path / "out"
+    spec = write_study(tmp_path, "seeds: [0]\nvariants: {Base: }")
+    assert debug_run(spec, out) == 0
+    before = scores(out)
+
+    def to_train(text, name="study"):
+        return plan(write_study(tmp_path, text, name))["epochs_to_train"]
+
+    assert to_train("seeds: [0]\nvariants: {Renamed: }  # and a comment", "other") == 0
+    assert to_train("seeds: [0, 1]") == 4
+    assert to_train("seeds: [0]\nbase: {train: {extra_epochs: 2}}") == 2
+    assert to_train("seeds: [0]\nbase: {train: {epochs: 5}}") == 5
+    assert to_train("seeds: [0]\nbase: {method: {name: invreg}}") == 3
+    assert to_train("seeds: [0]\nbase: {method: {name: invreg, weight: 0}}") == 0
+    assert to_train("seeds: [0]\nbase: {resources: {workers: 2}}") == 4
+    assert "content of the train set" in str(plan(spec, "--set", "data.seed=1")["notes"])
+
+    more = "seeds: [0]\nvariants: {Base: }\nbase: {eval: {metrics: [afpr@0.1, 'tar:untrained']}}"
+    assert to_train(more) == 0
+    assert debug_run(spec, out) == 0
+    assert "  epoch " not in capsys.readouterr().out
+    assert scores(out).items() > before.items()
+    assert {"afpr@0.1", "tar:untrained"} < {key[3] for key in scores(out)}
+
+
+def test_editing_a_loss_is_noticed_and_can_be_accepted(tmp_path, plan):
+    spec = write_study(tmp_path, "seeds: [0]\nplugins: [faulty.py]\nvariants: {Ours: , Mine: {loss: {name: faulty}}}")
+    assert debug_run(spec, tmp_path / "out") == 0
+    before = scores(tmp_path / "out")
+    plugin = tmp_path / "faulty.py"
+    plugin.write_text('"""A docstring."""\n# A comment.\n' + plugin.read_text().replace("steps = 0", "steps  =  (0)"))
+    assert plan(spec)["epochs_to_train"] == 0
+
+    plugin.write_text(plugin.read_text().replace("600", "601"))
+    summary = plan(spec)
+    assert [row["epochs_to_train"] for row in summary["rows"]] == [0, 4]
+    assert "code of loss faulty has changed" in str(summary["notes"])
+    assert call("report", tmp_path / "out/study") == 0
+    assert plan(spec, "--accept-code")["epochs_to_train"] == 0
+    assert plan(spec)["epochs_to_train"] == 4
+    assert debug_run(spec, tmp_path / "out", "--accept-code") == 0
+    assert plan(spec)["epochs_to_train"] == 0
+    assert scores(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize(
+    ("module", "affected"),
+    [
+        ("losses.cifp", {"loss cifp_arcface"}),
+        ("methods.invreg.objective", {"method invreg"}),
+        ("models.iresnet", {"model iresnet50"}),
+        ("data.recordio", set()),
+        ("data.images", {code.LOOP, "method invreg", "protocol tar"}),
+        ("training.optimiser", {code.LOOP}),
+    ],
+)
+def test_an_edit_changes_the_fingerprints_of_its_users_alone(monkeypatch, module, affected):
+    parts = [code.LOOP, "loss arcface", "loss cifp_arcface", "method invreg", "model small", "model iresnet50", "protocol tar"]
+    read = code._source
+
+    def fingerprints():
+        code._fixed_digest.cache_clear()
+        code._class_digest.cache_clear()
+        return {part: code.fingerprint(part) for part in parts}
+
+    assert read(f"fairtrain.{module}")
+    with monkeypatch.context() as patch:
+        patch.setattr(code, "_source", lambda name: read(name) + b"\nedited = 1" * (name == f"fairtrain.{module}"))
+        edited = fingerprints()
+    assert {part for part, value in fingerprints().items() if edited[part] != value} == affected
+
+
+def test_resources_fill_in_and_pack():
+    cluster = Capacity((Machine(4, 0), Machine(32, 2, frozenset({"A100"})), Machine(8, 2)))
+    assert cluster.shape(Resources()) == Shape(1, 4, 1)
+    assert cluster.shape(Resources(gpus=0.25)) == Shape(1, 1, 0.25)
+    assert cluster.room(Shape(1, 1, 0.25)) == 16
+    assert cluster.room(Shape(1, 1, 0.6)) == 4
+    assert cluster.room(Shape(3, 1, 1)) == 1
+    assert cluster.room(Shape(1, 1, 1, "A100"), beside=[Shape(1, 1, 1)]) == 1
+    assert "5 workers" in cluster.shortfall(Shape(5, 1, 1))
+
+
+def test_a_probe_prices_the_missing_work(tmp_path, plan):
+    spec = write_study(tmp_path, "seeds: [0]")
+    cost = plan(spec, "--probe")["cost"]
+    assert debug_run(spec, tmp_path / "out") == 0
+    stored = sum(path.stat().st_size for path in (tmp_path / "out/.store/checkpoints").iterdir())
+    assert cost["disk_bytes"] == pytest.approx(stored, rel=0.1)
+    assert cost["device_hours"] > 0
+    assert plan(spec, "--probe")["cost"]["device_hours"] == 0
