@@ -25,11 +25,10 @@ def read_pairs(path: Path, notes: list[str]) -> list[ListedPair]:
     pairs: list[ListedPair] = []
     promised = None
     for where, fields in read_list(path, [2, 3, 4], notes):
-        if len(fields) == 2:
-            if pairs:
+        if len(fields) == 2:  # the number of folds, and of pairs of each kind in a fold
+            if pairs or not fields[0][0].isdecimal():
                 raise InputError(f"{where}: expected `name i j` or `name i name j`, but found 2 fields.")
-            if all(field.isdecimal() for field in fields):  # the number of folds, and of pairs of each kind
-                promised = 2 * whole_number(fields[0], where) * whole_number(fields[1], where)
+            promised = 2 * whole_number(fields[0], where) * whole_number(fields[1], where)
             continue
         same = len(fields) == 3
         people = zip((fields[0], fields[0 if same else 2]), (fields[1], fields[-1]), strict=True)

@@ -15,7 +15,8 @@ def describe_overlap(train: FaceSet, other: FaceSet, name: str) -> list[str]:
             f"of a training identity, such as {', '.join(shared[:3])}."
             + (" The names are numbers, so they may stand for different people." if numbered else "")
         )
-    copies = np.flatnonzero(np.isin(other.hashes, np.intersect1d(train.hashes, other.hashes)))
+    known = np.sort(train.hashes)  # np.isin takes many times as long on millions of distinct values
+    copies = np.flatnonzero(known[np.searchsorted(known, other.hashes) % len(known)] == other.hashes)
     if len(copies):
         example = other.images.name(other.row(copies[0]))
         sentences.append(

@@ -150,7 +150,7 @@ def _scan(path: Path, listed: bool) -> _Scan:
 def _swallows_frames(record: bytes, span: int) -> bool:
     """A writer cuts a record at every aligned magic, so one inside a part means that a length is wrong."""
     cuts = (span - FRAME.size - len(record)) // 4
-    return np.count_nonzero(np.frombuffer(record, "S4", len(record) // 4) == MAGIC) > cuts
+    return int((np.frombuffer(record, "S4", len(record) // 4) == MAGIC).sum()) > cuts
 
 
 def _listed_keys(path: Path, idx: Path, offsets: np.ndarray) -> np.ndarray:

@@ -42,7 +42,10 @@ class Splits:
     def named(self, name: str) -> FaceSet:
         """A split, or one of the further test sets."""
         if name not in self._opened:
-            self._opened[name] = self._open(name)
+            faces = self._opened[name] = self._open(name)
+            if faces.attributes and not faces.group:
+                choices = " or ".join(faces.attributes)
+                faces.notes.append(f"{faces.source} has no group. Set data.group to {choices} to have one.")
         return self._opened[name]
 
     def overlap(self, names: Iterable[str]) -> list[str]:

@@ -18,6 +18,7 @@ from fairtrain.errors import InputError
 DELIMITERS = "\t;,|"
 MAX_TITLE_LINES = 50
 MAX_LINE_LENGTH = 100_000
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 _NOT_TEXT = 'is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 
 
@@ -68,9 +69,10 @@ def number(text: str, where: str) -> float:
 
 
 def whole_number(text: str, where: str) -> int:
-    if not (text.isdecimal() and len(text) < 10):
+    digits = text.removesuffix(".0")  # as pandas writes a column that once had a gap
+    if not (digits.isdecimal() and len(digits) < 10):
         raise InputError(f'{where}: "{text}" is not a whole number of up to nine digits.')
-    return int(text)
+    return int(digits)
 
 
 def read_table(path: Path, required: Sequence[str] = ()) -> Table:
@@ -118,7 +120,7 @@ def write_table(path: Path, columns: dict[str, Sequence[str]]) -> None:
 
 
 def read_list(path: Path, widths: Collection[int], notes: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """The place and fields of each line of a list without a header, whose lines end in a number.
+    """The place and fields of each line of a list without a header, whose lines all have numbers.
 
     Leading lines of another shape are taken for a title, and `notes` is told of them.
     """
@@ -193,7 +195,7 @@ def _find_header(top: list[str], required: Sequence[str], path: Path) -> tuple[i
             if names and all(names.intersection(name.split("|")) for name in required):
                 return start, delimiter
             widest = max(widest, cells, key=len)
-    wanted = " and ".join(name.replace("|", " or ") for name in required)
+    wanted = ", ".join(name.replace("|", " or ") for name in required)
     found = f"Its header seems to be: {', '.join(widest)[:200]}." if widest else "It is empty."
     raise InputError(f"{path} needs a header row that names the columns {wanted}. {found}")
 
@@ -204,11 +206,13 @@ def _find_first_row(
     for start, line in enumerate(top):
         for delimiter in (*DELIMITERS, None):
             fields = _fields(line, delimiter)
-            if len(fields) in widths and re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", fields[-1], re.IGNORECASE):
+            if len(fields) in widths and any(map(_NUMBER.fullmatch, fields)):
                 if any(re.search(r"\w", title) for title in top[:start]):
                     notes.append(f"{path}: what comes before line {start + 1} was taken for a title.")
                 return start, delimiter
-    raise InputError(f"{path} does not start with lines of {_either(widths)} fields that end in a number.")
+    raise InputError(
+        f"{path} does not start with lines of {_either(widths)} fields, with numbers among them."
+    )
 
 
 def _fields(line: str, delimiter: str | None) -> list[str]:

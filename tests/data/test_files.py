@@ -54,7 +54,7 @@ def test_a_pair_list_as_people_save_it(saved, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (MANIFEST.replace("identity", "person"), "columns path and identity.*path, person"),
+        (MANIFEST.replace("identity", "person"), "columns path, identity.*path, person"),
         (MANIFEST.replace("skin_tone", "Path"), 'two columns named "path"'),
         (MANIFEST.replace("dark", "dark,warm"), "line 2: the header has 3 columns and this row has 4"),
         (MANIFEST.replace(",001,", ",,"), "line 3: the identity is empty"),

@@ -102,6 +102,9 @@ def test_lfw_pairs_find_their_images(tmp_path):
         )
     with pytest.raises(InputError, match="line 2: the image Al/Al_0003 is not"):
         open_faces(put(path, "Al\t1\t2\nAl\t1\t3\n"))
+    for damaged in ("Al\t\t2", "Al\t1\tx"):  # and so not to be skipped as a title
+        with pytest.raises(InputError, match="line 1: "):
+            open_faces(put(path, f"{damaged}\nAl\t1\t2\n"))
     with pytest.raises(InputError, match="1 pairs, and its first line promises 2"):
         open_faces(put(path, "1\t1\nAl\t1\t2\n"))
 
