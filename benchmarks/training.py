@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
+import fairtrain.models  # noqa: F401
 from benchmarks import plain
 from benchmarks.timing import arguments, best_seconds, compare
-import fairtrain.models  # noqa: F401
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.images import Images
 from fairtrain.losses import LOSSES
@@ -55,7 +55,7 @@ def head(identities: int, device: str) -> None:
     from pytorch_metric_learning.losses import ArcFaceLoss
 
     cifp, arcface = (
-        LOSSES[name](LOSSES.settings(name), 512, identities).to(device)
+        LOSSES[name](LOSSES.settings(name, scale=64), 512, identities).to(device)
         for name in ("cifp_arcface", "arcface")
     )
     prototypes = arcface.prototypes = cifp.prototypes
@@ -131,7 +131,10 @@ def whole_step(model: str, identities: int, batch: int, precision: str, device: 
     """Print the step's ratios at one precision, and return our INV-REG step's seconds."""
     train = TrainSettings(epochs=2, batch_size=batch, precision=precision)
     methods = METHODS.settings("baseline"), METHODS.settings("invreg", source="random")
-    parts = MODELS.settings(model, dropout=0), LOSSES.settings("arcface")  # masks depend on the memory layout
+    parts = (
+        MODELS.settings(model, dropout=0),
+        LOSSES.settings("arcface", scale=64),
+    )  # masks depend on the memory layout
     baseline, invreg = (trainer_in_second_epoch(Setup(*parts, m, train), identities, device) for m in methods)
     images = torch.rand(batch, 3, *[baseline.model.input_size] * 2, device=device) * 2 - 1
     labels = torch.randint(identities, (batch,), device=device)

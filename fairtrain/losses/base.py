@@ -90,8 +90,8 @@ class MarginLoss(Loss):
     """A softmax over scaled cosines in which only the target is changed. A subclass defines `margin`."""
 
     class Settings(Loss.Settings):
-        scale: float = Field(64.0, gt=0, le=1000)
-        """s, the factor from cosines to logits. Both papers use 64."""
+        scale: float = Field(32.0, gt=0, le=1000)
+        """s, the factor from cosines to logits. Both papers use 64, at which the small network underfits."""
 
     settings: Settings
 

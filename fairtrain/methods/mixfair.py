@@ -23,7 +23,7 @@ class MixFair(Method):
 
     class Settings(Method.Settings):
         fp_margin: bool = False
-        """Widen the margin by the hardest false positives, as the released code does and the paper does not."""
+        """Also widen the margin by the hardest false positives, as only the released code does."""
 
     def objective(self, step: Step) -> Tensor:
         comparison, targets_B = self.targets(step, step.partners("mixfair"))

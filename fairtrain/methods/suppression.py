@@ -17,12 +17,14 @@ from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
 from fairtrain.embedding import embed
 from fairtrain.errors import DivergedError, InputError
+from fairtrain.methods.adam import Adam
 from fairtrain.methods.base import Method, Run
 from fairtrain.models.base import Model
 from fairtrain.randomness import initialising, stream
 from fairtrain.registry import METHODS
 from fairtrain.training.settings import Setup
 
+GENERATED_SIZE = 256
 DISCRIMINATORS = 5
 RESET_EVERY = 30  # episodes
 ENOUGH_ACCURACY = 0.9
@@ -42,10 +44,10 @@ def suppression_loss(logits_BC: Tensor, outputs_EBG: Tensor, labels_B: Tensor, w
 class Suppressed(nn.Module):
     """A network followed by PASS's generator."""
 
-    def __init__(self, model: Model, generator: nn.Sequential, embedding_size: int) -> None:
+    def __init__(self, model: Model, generator: nn.Sequential) -> None:
         super().__init__()
         self.model, self.generator = model, generator
-        self.input_size, self.embedding_size = model.input_size, embedding_size
+        self.input_size, self.embedding_size = model.input_size, GENERATED_SIZE
         self.training = model.training
 
     def forward(self, images_B3SS: Tensor) -> Tensor:
@@ -76,21 +78,21 @@ class Game:
     """The generator and an identity classifier, against discriminators that guess the group."""
 
     def __init__(self, method: "Pass", features: Tensor, labels: np.ndarray, groups_C: np.ndarray, run: Run):
-        self.settings, self.generator, self.size = method.settings, method.generator, method.size
+        self.settings, self.generator = method.settings, method.generator
         self.features, self.device = features, run.device
         self.labels, self.groups = torch.from_numpy(labels), torch.from_numpy(groups_C[labels]).long()
         self.group_count = int(groups_C.max()) + 1
         self.random = stream(run.seed, "pass")
         self.sampler = BalancedSampler(labels, groups_C, self.random)
         with initialising(self.random):
-            self.classifier = nn.Linear(self.size, len(groups_C)).to(self.device)
+            self.classifier = nn.Linear(GENERATED_SIZE, len(groups_C)).to(self.device)
 
     def play(self) -> dict[str, float]:
         trained = [*self.generator.parameters(), *self.classifier.parameters()]
-        optimiser = torch.optim.Adam(trained, FAST_LR, fused=True)
+        optimiser = Adam(trained)
         for inputs, labels, _ in self._batches(self.settings.warm_up_batches, WARM_UP_BATCH):
-            _descend(optimiser, cross_entropy(self.classifier(self.generator(inputs)), labels))
-        optimiser = torch.optim.Adam(trained, SLOW_LR, fused=True)
+            optimiser.descend(cross_entropy(self.classifier(self.generator(inputs)), labels), FAST_LR)
+        optimiser = Adam(trained)
         for episode in range(self.settings.episodes):
             if episode % RESET_EVERY == 0:
                 rivals = [self._new_discriminator() for _ in range(DISCRIMINATORS)]
@@ -99,7 +101,7 @@ class Game:
                 generated = self.generator(inputs)
                 outputs_EBG = torch.stack([network(generated) for network, _ in rivals])
                 loss = suppression_loss(self.classifier(generated), outputs_EBG, labels, self.settings.weight)
-                _descend(optimiser, loss)
+                optimiser.descend(loss, SLOW_LR)
             accuracy = self._catch_up(rivals[episode % DISCRIMINATORS])
         if not loss.isfinite():
             raise DivergedError(
@@ -114,12 +116,14 @@ class Game:
         )
         return zip(normalize(features, dim=2), labels, groups, strict=True)
 
-    def _new_discriminator(self) -> tuple[nn.Module, torch.optim.Adam]:
+    def _new_discriminator(self) -> tuple[nn.Module, Adam]:
         with initialising(self.random):
-            network = nn.Sequential(nn.Linear(self.size, 128), nn.SELU(), nn.Linear(128, self.group_count))
-        return network, torch.optim.Adam(network.to(self.device).parameters(), FAST_LR, fused=True)
+            network = nn.Sequential(
+                nn.Linear(GENERATED_SIZE, 128), nn.SELU(), nn.Linear(128, self.group_count)
+            )
+        return network, Adam(network.to(self.device).parameters())
 
-    def _discriminate(self, rivals: list[tuple[nn.Module, torch.optim.Adam]], batches: int) -> float:
+    def _discriminate(self, rivals: list[tuple[nn.Module, Adam]], batches: int) -> float:
         """Train discriminators on the frozen generator, and return their accuracy meanwhile."""
         correct = []
         for inputs, _, groups in self._batches(batches, BATCH):
@@ -127,25 +131,17 @@ class Game:
                 generated = self.generator(inputs)
             for network, optimiser in rivals:
                 logits_BG = network(generated).sigmoid()
-                _descend(optimiser, cross_entropy(logits_BG, groups))
+                optimiser.descend(cross_entropy(logits_BG, groups), FAST_LR)
                 correct.append(logits_BG.argmax(1) == groups)
         return torch.cat(correct).float().mean().item()
 
-    def _catch_up(self, rival: tuple[nn.Module, torch.optim.Adam]) -> float:
+    def _catch_up(self, rival: tuple[nn.Module, Adam]) -> float:
         """Train one discriminator until it is accurate, or stops improving."""
         best, waited = 0.0, 0
         while best < ENOUGH_ACCURACY and waited < self.settings.patience:
             accuracy = self._discriminate([rival], self.settings.round_batches)
             best, waited = (accuracy, 0) if accuracy > best else (best, waited + 1)
         return best
-
-
-def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    """Update the optimiser's parameters, and compute no gradient for any others."""
-    parameters = optimiser.param_groups[0]["params"]
-    for weights, gradient in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
-        weights.grad = gradient
-    optimiser.step()
 
 
 @METHODS.register("pass")
@@ -156,7 +152,7 @@ class Pass(Method):
         weight: float = Field(10.0, ge=0, le=1e4)
         """Weight of the strongest discriminator's confusion, beside the identity loss."""
         episodes: int = Field(10, ge=1, le=100_000)
-        """Rounds of suppression, each followed by training one discriminator. Use 100 at full size."""
+        """Rounds of suppression, each followed by one discriminator's training. At full size, 100."""
         warm_up_batches: int = Field(300, ge=1, le=10_000)
         """Batches of 400 that first train the generator on identities alone. Published: 600."""
         reset_batches: int = Field(100, ge=1, le=100_000)
@@ -170,9 +166,8 @@ class Pass(Method):
 
     def __init__(self, settings: Settings, embedding_size: int, identities: int) -> None:
         super().__init__(settings, embedding_size, identities)
-        self.size = embedding_size // 2
-        self.generator = nn.Sequential(nn.Linear(embedding_size, self.size), nn.PReLU(self.size))
-        self.generator.requires_grad_(False)  # none of the first stage's business
+        self.generator = nn.Sequential(nn.Linear(embedding_size, GENERATED_SIZE), nn.PReLU(GENERATED_SIZE))
+        self.generator.requires_grad_(False)  # so that the first stage's optimiser leaves it out
 
     def second_stage(self, run: Run) -> dict[str, Any]:
         groups_C = run.faces.identity_attribute(str(run.faces.group)).codes
@@ -184,7 +179,7 @@ class Pass(Method):
         return record
 
     def network(self, model: Model) -> nn.Module:
-        return Suppressed(model, self.generator, self.size)
+        return Suppressed(model, self.generator)
 
     @classmethod
     def check(cls, setup: Setup, faces: FaceSet | None) -> None:
@@ -193,9 +188,9 @@ class Pass(Method):
         codes = faces.identity_attribute(faces.group).codes if faces.group else np.array([])
         if len(np.unique(codes[codes >= 0])) < 2:
             raise InputError(
-                f"The method pass needs at least two groups in the training set, and {faces.source} has fewer. "
-                "Give a file of labels as data.attributes (for BUPT, its list of races), and name its column "
-                "in data.group."
+                f"The method pass needs at least two groups to train on, and {faces.source} has fewer. "
+                "Give a file of labels as data.attributes (for BUPT, its list of races), and name its "
+                "column in data.group."
             )
 
     @classmethod

@@ -1,12 +1,11 @@
 """The training loop. Every draw derives from the seed and the position, so no random state is saved."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
@@ -17,6 +16,7 @@ from fairtrain.methods.bias import measure_bias
 from fairtrain.models.build import build_model
 from fairtrain.randomness import initialising, seed_torch, stream
 from fairtrain.registry import LOSSES, METHODS, MODELS
+from fairtrain.training.gradients import GradientAverage
 from fairtrain.training.log import SAMPLED, EpochLog
 from fairtrain.training.optimiser import Optimiser
 from fairtrain.training.schedule import check, method_influence
@@ -25,23 +25,6 @@ from fairtrain.training.state import snapshot
 
 CHECK_EVERY = 50  # steps between looks at the loss, each of which waits for the device
 BIAS_SAMPLES = 4  # measurements of |ε| in an epoch
-
-
-class Learner(nn.Module):
-    """Everything that has parameters, as the one module that DistributedDataParallel needs."""
-
-    def __init__(self, setup: Setup, identities: int, seed: int) -> None:
-        super().__init__()
-        with initialising(stream(seed, "model")):
-            self.model = build_model(setup.model)
-        shape = self.model.embedding_size, identities
-        with initialising(stream(seed, "loss")):
-            self.loss = LOSSES[setup.loss.name](setup.loss, *shape)
-        with initialising(stream(seed, "method")):
-            self.method = METHODS[setup.method.name](setup.method, *shape)
-
-    def forward(self, step: Step, acting: bool) -> Tensor:
-        return self.method.objective(step) if acting else step.classify().values.mean()
 
 
 class Trainer:
@@ -59,23 +42,21 @@ class Trainer:
         self._sampled_steps = range(0, self.steps_per_epoch, -(-self.steps_per_epoch // BIAS_SAMPLES))
         self._log = EpochLog(0, self.steps_per_epoch, self.device)
 
-        self._learner = Learner(setup, len(faces.identities), seed).to(self.device)
-        self.model, self.loss, self.method = self._learner.model, self._learner.loss, self._learner.method
+        with initialising(stream(seed, "model")):
+            self.model = build_model(setup.model)
+        shape = self.model.embedding_size, len(faces.identities)
+        with initialising(stream(seed, "loss")):
+            self.loss = LOSSES[setup.loss.name](setup.loss, *shape)
+        with initialising(stream(seed, "method")):
+            self.method = METHODS[setup.method.name](setup.method, *shape)
+        self._trained = nn.ModuleDict({"model": self.model, "loss": self.loss, "method": self.method})
+        self._trained.to(self.device)
         for weights in self.model.parameters():
             if weights.dim() == 4:
                 weights.data = weights.data.to(memory_format=torch.channels_last)
         self._encode = torch.compile(self.model.encode) if setup.train.compile else self.model.encode
-        self._optimiser = Optimiser(setup.train, self._learner, self.model, self.device)
-        self._objective: Callable[[Step, bool], Tensor] = self._learner
-        if distributed.workers() > 1:
-            # Looking for unused parameters also keeps the buckets fixed. Rebuilding them after the first
-            # step would change the order of sums, and a resumed run would round differently.
-            self._objective = DistributedDataParallel(
-                self._learner,
-                broadcast_buffers=False,
-                find_unused_parameters=True,
-                gradient_as_bucket_view=True,
-            )
+        self._optimiser = Optimiser(setup.train, self._trained, self.model, self.device)
+        self._average = GradientAverage([self.method, self.loss, self.model])
         if self.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
 
@@ -89,7 +70,7 @@ class Trainer:
         return any(self._acting[: self.epoch + (self.step > 0)])
 
     def train_epoch(self) -> Iterator[None]:
-        """Train the rest of the current epoch, yielding after each step. The state can be saved at any yield."""
+        """Train the rest of the current epoch, yielding after each step. The state can be saved then."""
         if self.epoch >= len(self._acting):
             raise InputError(
                 f"The run has finished its {self.epoch} epochs. Raise train.extra_epochs to go on."
@@ -119,13 +100,16 @@ class Trainer:
     def train_step(self, images: Tensor, labels: Tensor) -> Tensor:
         """One update on this worker's share of a batch. Returns the loss, and never waits for the device."""
         if not self.model.training:
-            self._learner.train()
+            self._trained.train()
         position = self.epoch, self.step, distributed.rank()
         step = Step(self.model, self.loss, self._encode, images, labels, self.seed, position)
         seed_torch(step.random("dropout"), self.device)
+        acting = self._acting[self.epoch]
         with self._autocast():
-            loss = self._objective(step, self._acting[self.epoch])
+            loss = self.method.objective(step) if acting else step.classify().values.mean()
+        self._average.expect([self.method, self.loss, self.model] if acting else [self.loss, self.model])
         self._optimiser.backward(loss)
+        self._average.finish()
         if self.step in self._sampled_steps:
             with self._autocast():
                 step.logged[SAMPLED] = measure_bias(step)
@@ -169,7 +153,7 @@ class Trainer:
     def _check_finite(self) -> None:
         self._log.check()
         # The latest update can spoil the weights before any loss shows it.
-        sums = [weights.detach().sum() for weights in (*self._learner.parameters(), *self.model.buffers())]
+        sums = [weights.detach().sum() for weights in (*self._trained.parameters(), *self.model.buffers())]
         if not distributed.total(torch.stack(sums)).isfinite().all():
             raise self._log.diverged("The weights are", self.step)
 

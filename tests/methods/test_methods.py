@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from fairtrain.methods.bias import bias_difference, measure_bias
 from fairtrain.methods.base import Step
+from fairtrain.methods.bias import bias_difference, measure_bias
 from fairtrain.methods.mixup import mix
 from fairtrain.methods.suppression import BalancedSampler
 from tests.training.runs import QUICK_PASS, comparable, train, trainer
@@ -88,7 +88,7 @@ def test_pass_trains_a_generator_on_the_unchanged_network():
     run = train(trainer("pass", **QUICK_PASS), 3)
     model, generator = comparable(run.model.state_dict()), comparable(run.method.state_dict())
     assert run.network is run.model
-    assert train(run).network.eval()(torch.zeros(2, 3, 8, 8)).shape == (2, 4)
+    assert train(run).network.eval()(torch.zeros(2, 3, 8, 8)).shape == (2, 256)
     assert comparable(run.method.state_dict()) != generator
     assert comparable(run.model.state_dict()) == model
 

@@ -25,6 +25,10 @@ def test_resuming_two_workers_is_bit_identical(workers, run):
     assert whole == resumed == other_whole
 
 
+def test_gradients_are_averaged_over_workers(workers):
+    torch.testing.assert_close(workers[1]["averaged"], two_workers.averaged())
+
+
 def test_both_workers_end_with_one_network(workers):
     assert workers[0]["network"] == workers[1]["network"]
 

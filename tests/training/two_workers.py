@@ -3,15 +3,18 @@
 import os
 from datetime import timedelta
 from functools import partial
+from unittest import mock
 
 import torch
 import torch.distributed as dist
+from torch import nn
 from torch.nn.functional import normalize
 
 from fairtrain import distributed
 from fairtrain.errors import DivergedError
 from fairtrain.losses import LOSSES
 from fairtrain.methods.invreg import invariance_penalty
+from fairtrain.training.gradients import GradientAverage
 from tests.training.runs import QUICK_PASS, comparable, spoil_loss, train, trainer, whole_and_resumed
 
 OBJECTIVES = [
@@ -45,6 +48,23 @@ def gradients(name, penalty):
     ]
 
 
+def averaged():
+    """Gradients of a network with several buckets and an unused parameter, on inputs shared out."""
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(3, 4, 2), nn.Flatten(), nn.Linear(16, 5), nn.Linear(5, 2))
+    network.to(memory_format=torch.channels_last)
+    network[0].unused = nn.Parameter(torch.ones(2))
+    images = torch.randn(8, 3, 3, 3).chunk(distributed.workers())[distributed.rank()]
+    with mock.patch("fairtrain.training.gradients.BUCKET_NUMBERS", 10):
+        average = GradientAverage([network])
+    for _ in range(2):
+        network.zero_grad()
+        average.expect([network])
+        network(images).square().mean().backward()
+        average.finish()
+    return {name: weights.grad for name, weights in network.named_parameters() if "unused" not in name}
+
+
 def failure():
     run = trainer()
     if distributed.rank() == 1:
@@ -73,6 +93,7 @@ def work(rank, folder):
         "network": comparable(train(trainer(**RUNS["pass"])).network.state_dict()),
         "state": train(trainer(), 1).state_dict(),
         "labels": labels_seen(),
+        "averaged": averaged(),
         "failure": failure(),
     }
     torch.save(results, folder / f"{rank}.pt")

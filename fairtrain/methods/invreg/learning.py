@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from fairtrain.errors import DivergedError, InputError
+from fairtrain.methods.adam import Adam
 from fairtrain.methods.invreg.objective import PartitionBatch, Positives, contrastive_loss
 from fairtrain.methods.invreg.settings import InvRegSettings
 from fairtrain.methods.invreg.start import principal_start
@@ -54,15 +55,12 @@ def minimise(
     parameters: Iterable[Tensor], rates: Sequence[float], epoch: Callable[[], Iterable[Tensor]]
 ) -> float:
     """Adam on the losses that `epoch` yields, once for each rate. Returns the last epoch's mean loss."""
-    optimiser = torch.optim.Adam(parameters, fused=True)
+    optimiser = Adam(parameters)
     losses: list[Tensor] = []
     for rate in rates:
-        optimiser.param_groups[0]["lr"] = rate
         latest = []
         for loss in epoch():
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
+            optimiser.descend(loss, rate)
             latest.append(loss.detach())
         losses = latest or losses
     return torch.stack(losses).mean().item()

@@ -108,7 +108,7 @@ class InvReg(Method):
             return
         if setup.train.total_epochs < 2:
             raise InputError(
-                "train.epochs is 1, but invreg makes its first partition after one epoch. Train for at least 2."
+                "train.epochs is 1, but invreg needs at least 2: its first partition follows an epoch."
             )
         if faces is None:
             return
@@ -135,7 +135,8 @@ class InvReg(Method):
         for name in names:
             if name not in faces.attributes:
                 raise InputError(
-                    f'method.attributes has "{name}", which the training set lacks. {suggest(name, faces.attributes)}'
+                    f'method.attributes has "{name}", which the training set lacks. '
+                    + suggest(name, faces.attributes)
                 )
             if faces.attributes[name].codes.max() < 0:
                 raise InputError(f'method.attributes has "{name}", but no training image has a value for it.')

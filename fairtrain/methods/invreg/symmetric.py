@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-CPU_STRIP = 128  # rows
+CPU_STRIP = 256  # rows
 
 
 class Symmetric:
@@ -47,7 +47,8 @@ class _Product(torch.autograd.Function):
         for start, strip in matrix.strips():
             end = start + len(strip)
             result_KN[:, start:].addmm_(vectors_KN[:, start:end], strip)
-            result_KN[:, start:end].addmm_(vectors_KN[:, end:], strip[:, len(strip) :].T)
+            if end < vectors_KN.shape[1]:
+                result_KN[:, start:end].addmm_(vectors_KN[:, end:], strip[:, len(strip) :].T)
         return result_KN
 
     @staticmethod
