@@ -1,8 +1,8 @@
 """Running a network over a whole set of faces."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,14 @@ _SHARED_ROWS = 1 << 16
 
 def embed(network: nn.Module, faces: FaceSet, device: torch.device | str, mirror: bool = False) -> Tensor:
     """Raw float32 embeddings on the CPU; with `mirror`, each plus its mirror image's. See `embed_views`."""
-    views_NVD = embed_views(network, faces, device, mirror)
-    return views_NVD.sum(1) if mirror else views_NVD[:, 0]
+    return embed_views(network, faces, device, [mirror])[mirror]
 
 
 @torch.no_grad()
-def embed_views(network: Any, faces: FaceSet, device: torch.device | str, mirror: bool) -> Tensor:
-    """Embeddings of shape (images, views, size), in evaluation mode. The second view is the mirror image.
+def embed_views(
+    network: Any, faces: FaceSet, device: torch.device | str, mirrors: Collection[bool]
+) -> dict[bool, Tensor]:
+    """`embed` for each value of `mirror` that is wanted, in one pass and in evaluation mode.
 
     Under `torch.distributed` every rank must call this. Each embeds a share, and all get the whole.
     """
@@ -38,19 +39,19 @@ def embed_views(network: Any, faces: FaceSet, device: torch.device | str, mirror
     with _evaluating(network, workers):
         # Asking the network for the width also serves a worker whose share is empty.
         width = network(torch.zeros(1, 3, size, size, device=device)).shape[1]
-        views_NVD = torch.empty(len(faces), 1 + mirror, width)
+        views = {mirror: torch.empty(len(faces), width) for mirror in sorted(mirrors)}
         for indices, images in zip(index_batches, batches(faces, index_batches, size, device), strict=True):
-            rows = views_NVD[indices[0] : indices[-1] + 1]
-            rows[:, 0] = network(images)
-            if mirror:
-                rows[:, 1] = network(images.flip(3))
+            plain = network(images)
+            for mirror, view in views.items():
+                view[indices[0] : indices[-1] + 1] = plain + network(images.flip(3)) if mirror else plain
     if workers > 1:
-        for owner, share in enumerate(shares):
-            for rows in views_NVD[share.start : share.stop].split(_SHARED_ROWS) if share else ():
+        for view, (owner, share) in product(views.values(), enumerate(shares)):
+            for start in share[::_SHARED_ROWS]:
+                rows = view[start : min(start + _SHARED_ROWS, share.stop)]
                 message = rows.to(device)
                 dist.broadcast(message, owner)
                 rows.copy_(message)
-    return views_NVD
+    return views
 
 
 @contextmanager

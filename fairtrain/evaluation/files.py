@@ -97,7 +97,8 @@ def score_checkpoint(
     evaluations = [Evaluation(name, settings.rate_for(name), intervals=True) for name in protocols]
     if faces.templates:
         evaluations += [Evaluation("templates", rate) for rate in (TEMPLATE_RATES if far is None else [far])]
-    network = load_checkpoint(checkpoint).to(place, memory_format=torch.channels_last)
+    network: Any = load_checkpoint(checkpoint)
+    network.to(place, memory_format=torch.channels_last)
     try:
         results = evaluate(network, faces, evaluations, place)
     except DivergedError as error:

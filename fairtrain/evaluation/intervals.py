@@ -12,6 +12,8 @@ MIN_IDENTITIES = 5
 TAIL = 0.025
 _BLOCK = 1 << 21
 
+Interval = tuple[float, float] | tuple[None, None]
+
 
 def resampled_sums(group: np.ndarray, *columns: np.ndarray, stream: int = 0) -> list[np.ndarray]:
     """For each array with a row per identity, its sum over each resample's identities.
@@ -55,17 +57,17 @@ class Estimate:
         assert self.draws is not None
         return np.nan_to_num(self.draws - np.nanmean(self.draws))
 
-    def interval(self, tail: float = TAIL) -> tuple[float, float] | tuple[None, None]:
+    def interval(self, tail: float = TAIL) -> Interval:
         if self.value is None or not self.has_interval:
             return None, None
         # Student's quantile by its expansion in 1/n, which spares every worker the import of scipy.
-        z, freedom = NormalDist().inv_cdf(1 - tail), int(self.identities) - 1
+        z, freedom = NormalDist().inv_cdf(1 - tail), self.identities - 1
         t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
         value, error = self.value, float(self.errors.std())
         if not self.proportion:
             return value - t * error, value + t * error
         # Wilson's interval, for as many independent trials as would give this error.
-        trials = value * (1 - value) / error**2 if 0 < value < 1 and error > 1e-12 else freedom + 1
+        trials = value * (1 - value) / error**2 if 0 < value < 1 and error > 1e-12 else self.identities
         pull = t**2 / trials
         half = math.sqrt(pull * value * (1 - value) + pull**2 / 4)
         low, high = ((value + pull / 2 + sign * half) / (1 + pull) for sign in (-1, 1))

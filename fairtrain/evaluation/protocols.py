@@ -55,26 +55,24 @@ def evaluate(
         check(evaluation.protocol, faces)
         if evaluation.rate is None and evaluation.protocol in RATED_PROTOCOLS:
             raise InputError(f"The {evaluation.protocol} protocol needs a rate.")
-    views = {evaluation.protocol not in _WITHOUT_MIRROR for evaluation in evaluations}
-    views_NVD = embed_views(network, faces, device, mirror=any(views))
-    if not views_NVD.sum().isfinite():
+    views = embed_views(
+        network, faces, device, {each.protocol not in _WITHOUT_MIRROR for each in evaluations}
+    )
+    if not all(view.sum().isfinite() for view in views.values()):
         raise DivergedError(f"The network's embeddings of {faces.source} are not finite.")
     if dist.is_initialized() and dist.get_rank() > 0:
         return [Result([]) for _ in evaluations]
-    if any(views):
-        views_NVD[:, 1] += views_NVD[:, 0]
-    plain, mirrored = views_NVD[:, 0], views_NVD[:, -1]
 
     @cache
     def people(mirror: bool) -> People:
         groups = faces.attribute(faces.group) if faces.group else None
-        return People.of(mirrored if mirror else plain, faces.labels, groups, device)
+        return People.of(views[mirror], faces.labels, groups, device)
 
     @cache
     def template_results() -> dict[float, Result]:
         assert faces.templates is not None
         rates = [each.rate or 0.0 for each in evaluations if each.protocol == "templates"]
-        return dict(zip(rates, template_tar(mirrored, faces.templates, rates), strict=True))
+        return dict(zip(rates, template_tar(views[True], faces.templates, rates), strict=True))
 
     def run(protocol: str, rate: float, intervals: bool) -> Result:
         match protocol:
@@ -92,7 +90,7 @@ def evaluate(
                 return _with_images(hard_pairs(people(True)), faces, network.input_size)
         assert faces.pairs is not None
         identities = faces.labels if intervals and faces.labelled else None
-        return pair_accuracy(mirrored, faces.pairs, protocol == "pairs_fine", identities)
+        return pair_accuracy(views[True], faces.pairs, protocol == "pairs_fine", identities)
 
     return [run(each.protocol, each.rate or 0.0, each.intervals) for each in evaluations]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairtrain.errors import suggest
-from fairtrain.evaluation.intervals import TAIL, Estimate, spread_interval
+from fairtrain.evaluation.intervals import TAIL, Estimate, Interval, spread_interval
 from fairtrain.scores import ALL, AVG, METRICS, STD, WORST, Score, summarise
 
 
@@ -44,7 +44,8 @@ def group_scores(metric: str, by_group: dict[str, Estimate]) -> list[Score]:
     note = _summary_note(by_group)
     worst = min if METRICS[metric].higher_is_better else max
     defined = [by_group[name] for name in values]
-    average_ends = spread_ends = worst_ends = ()
+    average_ends: Interval = (None, None)
+    spread_ends = worst_ends = average_ends
     if all(estimate.has_interval for estimate in defined):
         errors_BG = np.stack([estimate.errors for estimate in defined], 1)
         identities = len(defined) * min(estimate.identities for estimate in defined)

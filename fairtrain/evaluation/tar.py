@@ -57,7 +57,7 @@ def _measure(
         draws = divide(shift.read(true_BT), genuine_B)
     tar = int(accepts.true_CT[:, accepts.main].sum()) / genuine
     return (
-        Estimate(tar, note, draws, np.count_nonzero(people.genuine_pairs)),
+        Estimate(tar, note, draws, int(np.count_nonzero(people.genuine_pairs))),
         Estimate(accepts.false_accepts / impostors, note),
         accepts.threshold,
     )

@@ -20,25 +20,30 @@ _PAIRS = 1 << 19
 def template_tar(embeddings: Any, templates: Templates, rates: Sequence[float]) -> list[Result]:
     """`template_tar` at each rate, from raw embeddings that already include their mirror images'."""
     ids, unit = pool_templates(embeddings, templates.template, templates.media, templates.detector_score)
-    first, second, same = templates.first, templates.second, np.asarray(templates.same, bool)
+    same = np.asarray(templates.same, bool)
     scores = np.empty(len(same))
-    for start in range(0, len(scores), _PAIRS):
+    for start in range(0, len(same), _PAIRS):
         part = slice(start, start + _PAIRS)
-        scores[part] = cosines(unit, _positions(ids, first[part]), _positions(ids, second[part]))
+        scores[part] = cosines(
+            unit, *(_positions(ids, end[part]) for end in (templates.first, templates.second))
+        )
+    return tar_from_scores(scores, same, rates)
+
+
+def tar_from_scores(scores: np.ndarray, same: np.ndarray, rates: Sequence[float]) -> list[Result]:
+    """`template_tar` at each rate from pairs' scores, with the arrays `threshold` and `far` (achieved)."""
     genuine, impostor = scores[same], scores[~same]
-    return [tar_from_scores(genuine, impostor, rate) for rate in rates]
-
-
-def tar_from_scores(genuine: np.ndarray, impostor: np.ndarray, far: float) -> Result:
-    """`template_tar` from the pairs' scores, with the arrays `threshold` and `far` (achieved)."""
-    rank = len(impostor) - 1 - allowed_accepts(far, len(impostor))
+    allowed = [allowed_accepts(rate, len(impostor)) for rate in rates]
     if reason := missing_pairs(len(genuine), len(impostor)):
-        return Result([Score("template_tar", ALL, None, reason)])
-    threshold = np.partition(impostor, rank)[rank]
-    score = Score("template_tar", ALL, float((genuine > threshold).mean()), support_note(far, len(impostor)))
-    return Result(
-        [score], {"threshold": np.array([threshold]), "far": np.array([(impostor > threshold).mean()])}
-    )
+        return [Result([Score("template_tar", ALL, None, reason)]) for _ in rates]
+    impostor.sort()
+    results = []
+    for rate, threshold in zip(rates, impostor[::-1][allowed], strict=True):
+        note = support_note(rate, len(impostor))
+        achieved = (len(impostor) - np.searchsorted(impostor, [threshold], side="right")) / len(impostor)
+        score = Score("template_tar", ALL, float((genuine > threshold).mean()), note)
+        results.append(Result([score], {"threshold": np.array([threshold]), "far": achieved}))
+    return results
 
 
 def pool_templates(

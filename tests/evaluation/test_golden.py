@@ -37,7 +37,8 @@ def test_tar_by_group_and_masked(path):
 @each("tar_at_far")
 def test_threshold_rule_with_ties(path):
     want = np.load(path)
-    results = [tar_from_scores(want["genuine"], want["impostor"], far) for far in want["far"]]
+    scores = np.concatenate([want["genuine"], want["impostor"]])
+    results = tar_from_scores(scores, np.arange(len(scores)) < len(want["genuine"]), want["far"])
     assert_close([result.scores[0].value for result in results], want["tar"], COUNTED)
     assert_close([result.arrays["threshold"][0] for result in results], want["threshold"], COUNTED)
 
