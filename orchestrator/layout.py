@@ -54,7 +54,9 @@ class Published(Settings):
             from fairtrain.data.tables import read_table
 
             columns = read_table(info.data["file"], ["method|row|attribute"]).columns
-            rows = tuple(dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True))
+            rows = tuple(
+                dict(zip(columns, line, strict=True)) for line in zip(*columns.values(), strict=True)
+            )
         if not (rows and rows[0]):
             raise ValueError("there are no published numbers; give a file that has some")
         return rows
