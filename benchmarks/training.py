@@ -171,7 +171,7 @@ def main() -> None:
     model, batch = ("small", 16) if options.quick else ("iresnet50", 16 if on_cpu else 128)
     half = "bfloat16" if on_cpu else "float16"
     full, reduced = (
-        whole_step(model, identities, batch, p, device, 3 if on_cpu else 20) for p in ("float32", half)
+        whole_step(model, identities, batch, p, device, 2 if on_cpu else 20) for p in ("float32", half)
     )
     compare(f"Precision alone: our INV-REG step, {model}, {half}", reduced, "float32", full)
 

@@ -21,9 +21,8 @@ def people(count):
 
 def report(title, network, inputs, labels, groups):
     result = all_pairs(People.of(network(inputs).detach(), labels, groups), fpr=1e-2)
-    print(
-        f"{title}: aTPR {result.score('atpr', 'Avg').value:.3f}, iFPR-std {result.score('ifpr_std').value:.4f}"
-    )
+    atpr, spread = result.score("atpr", "Avg").value, result.score("ifpr_std").value
+    print(f"{title}: aTPR {atpr:.3f}, iFPR-std {spread:.4f}")
 
 
 torch.manual_seed(0)

@@ -1,4 +1,4 @@
-"""A loss in one file: SphereFace's multiplicative angular margin (Liu et al., CVPR 2017)."""
+"""A loss in one file: SphereFace's multiplicative angular margin."""
 
 import math
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
-from fairtrain.losses.head import Compare, Mining
+from fairtrain.losses.head import EXCLUDED, Compare, Mining
 from fairtrain.registry import ComponentSettings
 
 
@@ -22,6 +22,14 @@ class Losses(NamedTuple):
     """The cross-entropy."""
     slopes: Tensor
     """Its derivative by a factor on the logits, at 1. IRMv1 penalises this."""
+
+    @classmethod
+    def of(cls, logits_BC: Tensor, labels_B: Tensor) -> "Losses":
+        log_shares_BC = logits_BC.log_softmax(1)
+        values_B = -log_shares_BC.gather(1, labels_B[:, None])[:, 0]
+        # A plugin may rule a class out with a logit of −∞, whose term is 0 and not NaN.
+        negative_entropy_B = (log_shares_BC.exp() * log_shares_BC.clamp_min(EXCLUDED)).sum(1)
+        return cls(values_B, negative_entropy_B + values_B)
 
 
 class Loss(nn.Module):
@@ -46,10 +54,7 @@ class Loss(nn.Module):
 
     def forward(self, embeddings_BD: Tensor, labels_B: Tensor) -> Losses:
         with torch.autocast(embeddings_BD.device.type, enabled=False):
-            logits_BC = self.logits(embeddings_BD.to(self.prototypes.dtype), labels_B)
-            log_shares_BC = logits_BC.log_softmax(1)
-            values_B = -log_shares_BC.gather(1, labels_B[:, None])[:, 0]
-            return Losses(values_B, (log_shares_BC.exp() * log_shares_BC).sum(1) + values_B)
+            return Losses.of(self.logits(embeddings_BD.to(self.prototypes.dtype), labels_B), labels_B)
 
 
 @dataclass(frozen=True)

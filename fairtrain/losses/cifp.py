@@ -1,4 +1,4 @@
-"""CIFP: "Consistent Instance False Positive Improves Fairness in Face Recognition" (Xu et al., CVPR 2021)."""
+"""CIFP: "Consistent Instance False Positive Improves Fairness in Face Recognition" (CVPR 2021)."""
 
 import torch
 from torch import Tensor

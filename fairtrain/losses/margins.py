@@ -1,4 +1,4 @@
-"""Normalised softmax, CosFace (Wang et al., CVPR 2018) and ArcFace (Deng et al., CVPR 2019)."""
+"""Normalised softmax, CosFace and ArcFace."""
 
 import math
 

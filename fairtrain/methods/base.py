@@ -86,6 +86,7 @@ class Method(nn.Module):
         pass
 
     has_second_stage: ClassVar[bool] = False
+    reads_attributes: ClassVar[bool] = True  # the safe answer: at worst, a run is trained again
 
     def __init__(self, settings: Any, embedding_size: int, identities: int) -> None:
         super().__init__()
@@ -118,8 +119,8 @@ class Method(nn.Module):
 
     @classmethod
     def uses_attributes(cls, setup: Setup) -> bool:
-        """Whether the method reads the training set's attributes."""
-        return False
+        """Whether the method may read the training set's attributes, so that new ones make a new run."""
+        return cls.reads_attributes
 
     @classmethod
     def forks(cls, setup: Setup) -> set[int]:

@@ -9,6 +9,8 @@ from fairtrain.training.settings import Setup
 class Baseline(Method):
     """The loss alone, with no fairness method."""
 
+    reads_attributes = False
+
     @classmethod
     def influence(cls, setup: Setup, epoch: int) -> None:
         return None

@@ -1,5 +1,5 @@
 """The MixFair adapter of "MixFairFace: Towards Ultimate Fairness via MixFair Adapter in Face Recognition"
-(Wang et al., AAAI 2023)."""
+(AAAI 2023)."""
 
 from typing import TYPE_CHECKING, cast
 
@@ -24,6 +24,8 @@ class MixFair(Method):
     class Settings(Method.Settings):
         fp_margin: bool = False
         """Also widen the margin by the hardest false positives, as only the released code does."""
+
+    reads_attributes = False
 
     def objective(self, step: Step) -> Tensor:
         comparison, targets_B = self.targets(step, step.partners("mixfair"))

@@ -1,5 +1,4 @@
-"""Mix(i) and Mix(m), MixFairFace's baselines: mixup (Zhang et al., ICLR 2018) and manifold mixup
-(Verma et al., ICML 2019)."""
+"""Mix(i) and Mix(m), MixFairFace's baselines: mixup and manifold mixup with soft labels."""
 
 from pydantic import Field
 from torch import Tensor
@@ -29,6 +28,8 @@ class Mixup(Method):
     class Settings(Method.Settings):
         alpha: float = Field(0.2, gt=0, le=100)
         """Each batch's mixing share is drawn from Beta(α, α)."""
+
+    reads_attributes = False
 
     def objective(self, step: Step) -> Tensor:
         share = float(step.random("mixup share").beta(self.settings.alpha, self.settings.alpha))

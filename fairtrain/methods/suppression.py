@@ -1,5 +1,5 @@
 """PASS: "Protected Attribute Suppression System for Mitigating Bias in Face Recognition"
-(Dhar et al., ICCV 2021). A second stage on the frozen embeddings of the finished baseline.
+(ICCV 2021). A second stage on the frozen embeddings of the finished baseline.
 
 Shapes: B images, C identities, E discriminators, G groups.
 """
@@ -110,11 +110,12 @@ class Game:
         return {"lr": SLOW_LR, "loss": loss.item(), "discriminator_accuracy": accuracy}
 
     def _batches(self, count: int, size: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        drawn = torch.from_numpy(self.sampler.draw(count, size))
-        features, labels, groups = (
-            v[drawn].to(self.device) for v in (self.features, self.labels, self.groups)
-        )
-        return zip(normalize(features, dim=2), labels, groups, strict=True)
+        for rows in torch.from_numpy(self.sampler.draw(count, size)):
+            features, labels, groups = (
+                values[rows].to(self.device, non_blocking=True)
+                for values in (self.features, self.labels, self.groups)
+            )
+            yield normalize(features), labels, groups
 
     def _new_discriminator(self) -> tuple[nn.Module, Adam]:
         with initialising(self.random):
@@ -196,7 +197,3 @@ class Pass(Method):
     @classmethod
     def influence(cls, setup: Setup, epoch: int) -> Any:
         return super().influence(setup, epoch) if epoch == setup.train.total_epochs else None
-
-    @classmethod
-    def uses_attributes(cls, setup: Setup) -> bool:
-        return True

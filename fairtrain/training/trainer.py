@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -38,6 +39,8 @@ class Trainer:
         self.steps_per_epoch = len(faces) // setup.train.batch_size
         self.history: list[dict[str, Any]] = []
         self._acting = [influence is not None for influence in method_influence(setup)]
+        self.epochs = len(self._acting)
+        """The length of the run, with any extra epochs and second stage."""
         self._precision = getattr(torch, setup.train.effective_precision(self.device.type))
         self._sampled_steps = range(0, self.steps_per_epoch, -(-self.steps_per_epoch // BIAS_SAMPLES))
         self._log = EpochLog(0, self.steps_per_epoch, self.device)
@@ -71,7 +74,7 @@ class Trainer:
 
     def train_epoch(self) -> Iterator[None]:
         """Train the rest of the current epoch, yielding after each step. The state can be saved then."""
-        if self.epoch >= len(self._acting):
+        if self.epoch >= self.epochs:
             raise InputError(
                 f"The run has finished its {self.epoch} epochs. Raise train.extra_epochs to go on."
             )
@@ -130,10 +133,9 @@ class Trainer:
         used = self.steps_per_epoch * self.setup.train.batch_size
         order = stream(self.seed, "order", self.epoch).permutation(len(self.faces))[:used]
         flips = stream(self.seed, "flips", self.epoch).random(used) < self.setup.train.flip
-        order, flips = (
-            values.reshape(self.steps_per_epoch, distributed.workers(), -1)[self.step :, distributed.rank()]
-            for values in (order, flips)
-        )
+        shape = self.steps_per_epoch, distributed.workers(), -1
+        mine = np.s_[self.step :, distributed.rank()]
+        order, flips = order.reshape(shape)[mine], flips.reshape(shape)[mine]
         labels = torch.from_numpy(self.faces.labels[order]).to(self.device)
         images = batches(self.faces, list(order), self.model.input_size, self.device, list(flips))
         return zip(images, labels, strict=True)
@@ -157,10 +159,14 @@ class Trainer:
         if not distributed.total(torch.stack(sums)).isfinite().all():
             raise self._log.diverged("The weights are", self.step)
 
+    def _own_buffers(self) -> dict[str, Tensor]:
+        """Running statistics, which differ between workers."""
+        return dict([*self.model.named_buffers("model"), *self.loss.named_buffers("loss")])
+
     def state_dict(self) -> dict[str, Any]:
         """A copy of the whole state, on the CPU. Raises DivergedError rather than return a spoilt one."""
         self._check_finite()
-        own = {"buffers": dict(self.model.named_buffers()), "log": self._log.state_dict()}
+        own = {"buffers": self._own_buffers(), "log": self._log.state_dict()}
         shared = {
             "epoch": self.epoch,
             "step": self.step,
@@ -184,9 +190,9 @@ class Trainer:
         self.epoch, self.step, self.history = state["epoch"], state["step"], snapshot(state["history"])
         own = state["workers"][distributed.rank()]
         self.model.load_state_dict(state["model"])
-        for name, buffer in self.model.named_buffers():
-            buffer.copy_(own["buffers"][name])
         self.loss.load_state_dict(state["loss"])
+        for name, buffer in self._own_buffers().items():
+            buffer.copy_(own["buffers"][name])
         if state["method"] is not None:
             self.method.load_state_dict(state["method"])
         self._optimiser.load_state_dict(state["optimiser"])

@@ -52,7 +52,7 @@ def trainer(*args, seed=0, device="cpu", **kwargs):
 
 def train(run, until=None):
     """Train until that many epochs are done, or to the run's end."""
-    end = run.setup.train.total_epochs + run.method.has_second_stage if until is None else until
+    end = run.epochs if until is None else until
     while run.epoch < end:
         list(run.train_epoch())
     return run

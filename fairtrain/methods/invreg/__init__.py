@@ -1,4 +1,4 @@
-"""INV-REG: "Invariant Feature Regularization for Fair Face Recognition" (Ma et al., ICCV 2023)."""
+"""INV-REG: "Invariant Feature Regularization for Fair Face Recognition" (ICCV 2023)."""
 
 from fairtrain.methods.invreg.learning import learn_partition
 from fairtrain.methods.invreg.penalty import invariance_penalty
