@@ -75,7 +75,8 @@ def _summary_note(by_group: dict[str, Estimate]) -> str:
     if len(set(notes.values())) == 1:
         return join_notes(left_out, *notes.values())
     noted = [name for name, note in notes.items() if note]
-    return join_notes(left_out, f"See the notes on {', '.join(noted)}." if noted else "")
+    others = f"Likewise in {', '.join(noted[1:])}." if noted[1:] else ""
+    return join_notes(left_out, f"In {noted[0]}: {notes[noted[0]]}", others)
 
 
 def _worst_interval(estimates: list[Estimate], lowest: bool) -> tuple[float, float]:
