@@ -50,15 +50,15 @@ def unit_rows(embeddings: Any) -> np.ndarray:
 
 def cosine_matrix(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Every unit row of `left` against every one of `right`."""
-    return left.astype(float) @ right.astype(float).T
+    return np.asarray(left, float) @ np.asarray(right, float).T
 
 
 def cosines(unit: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The cosines of the listed pairs of unit rows."""
     if len(first) == 0:
         return np.empty(0)
-    (rows, row_of), (columns, column_of) = _distinct(first), _distinct(second)
-    if len(rows) * len(columns) < _PAIR_COST * len(first):
+    (rows, row_of), (columns, column_of) = _covering(first), _covering(second)
+    if (int(row_of.max()) + 1) * (int(column_of.max()) + 1) < _PAIR_COST * len(first):
         return cosine_matrix(unit[rows], unit[columns])[row_of, column_of]
     scores = np.empty(len(first))
     for start in range(0, len(first), _ROWS):
@@ -67,9 +67,11 @@ def cosines(unit: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarr
     return scores
 
 
-def _distinct(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.unique` with the inverse, without sorting."""
-    lowest = indices.min()
+def _covering(indices: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray]:
+    """Rows that include all those listed, and where each is among them. A slice spares copying them."""
+    lowest = int(indices.min())
     offsets = indices - lowest
     present = np.bincount(offsets) > 0
+    if 2 * np.count_nonzero(present) > len(present):
+        return slice(lowest, lowest + len(present)), offsets
     return np.flatnonzero(present) + lowest, (np.cumsum(present) - 1)[offsets]

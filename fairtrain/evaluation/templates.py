@@ -15,11 +15,13 @@ from fairtrain.scores import ALL, Score
 
 _IMAGES = 1 << 13
 _PAIRS = 1 << 19
+_TABLE = 1 << 22
 
 
 def template_tar(embeddings: Any, templates: Templates, rates: Sequence[float]) -> list[Result]:
     """`template_tar` at each rate, from raw embeddings that already include their mirror images'."""
     ids, unit = pool_templates(embeddings, templates.template, templates.media, templates.detector_score)
+    unit = unit.astype(float)  # once, and not for each block
     same = np.asarray(templates.same, bool)
     scores = np.empty(len(same))
     for start in range(0, len(same), _PAIRS):
@@ -65,7 +67,13 @@ def pool_templates(
 
 
 def _positions(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    positions = np.searchsorted(ids, wanted).clip(max=len(ids) - 1)
+    if ids[0] >= 0 and ids[-1] < _TABLE:
+        # Real ids are small enough for a table, which is many times faster than a search.
+        table = np.zeros(ids[-1] + 1, np.int32)
+        table[ids] = np.arange(len(ids))
+        positions = table.take(wanted, mode="clip")
+    else:
+        positions = np.searchsorted(ids, wanted).clip(max=len(ids) - 1)
     if (unknown := ids[positions] != wanted).any():
         raise InputError(f"The pair list names template {wanted[unknown.argmax()]}, which has no images.")
     return positions

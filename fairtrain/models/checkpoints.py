@@ -33,7 +33,7 @@ def load_checkpoint(path: Path | str) -> nn.Module:
     generator = nn.Sequential(nn.Linear(model.embedding_size, len(layer)), nn.PReLU(len(layer)))
     weights.part("generator.", inside=False).load_into(model, settings.name)
     weights.part("generator.", inside=True).load_into(generator, "PASS's generator")
-    return Suppressed(model, generator, len(layer)).eval()
+    return Suppressed(model, generator).eval()
 
 
 def _iresnet_settings(weights: Weights) -> dict[str, Any]:

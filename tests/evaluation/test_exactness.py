@@ -130,9 +130,10 @@ def test_hard_pairs_are_each_groups_extremes():
         assert found["score"][found["group"] == group].tolist() == want
 
 
-def test_templates_are_looked_up_by_their_sparse_ids():
+@pytest.mark.parametrize("gap", [7, 10**9])
+def test_templates_are_looked_up_by_their_sparse_ids(gap):
     embeddings, labels = faces("plain")
-    ids = np.random.default_rng(2).permutation(len(labels)) * 7 + 3
+    ids = np.random.default_rng(2).permutation(len(labels)) * gap + 3
     first, second = np.triu_indices(len(labels), 1)
     pairs = Pairs(ids[first], ids[second], labels[first] == labels[second])
     templates = Templates(ids, ids, np.ones(len(ids)), lambda: (pairs, ""))
