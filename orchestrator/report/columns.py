@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fairtrain.scores import ALL, AVG, METRICS, STD, SUMMARIES, WORST, MetricName
 from orchestrator.layout import EACH, Columns
 from orchestrator.report.results import Results
-from orchestrator.store.records import Constraint, Objective
+from orchestrator.store.records import Constraint, Objective, SearchRecord
 
 _HEADLINES = {"tar": "tar", "masked": "masked_tar", "pairs": "accuracy", "templates": "template_tar"}
 _STAGES = {"scheduled": "at the schedule's end", "untrained": "untrained"}
@@ -71,10 +71,19 @@ def headline(columns: list[Column]) -> list[Column]:
     chosen = []
     for metric in dict.fromkeys(column.metric for column in columns):
         own = {column.group: column for column in columns if column.metric == metric}
-        chosen.append(own.get(AVG) or own.get(ALL) or own.get(WORST) or next(iter(own.values())))
+        level = own.get(AVG) or own.get(ALL) or own.get(WORST) or next(iter(own.values()))
+        # The threshold pins the level of aFPR, so only its spread tells rows apart.
+        if not (level.kind == "afpr" and STD in own):
+            chosen.append(level)
         if STD in own and own[STD] not in chosen:
             chosen.append(own[STD])
     return chosen
+
+
+def unfairness(columns: list[Column]) -> list[Column]:
+    """The column that best stands for unfairness, if there is one."""
+    found = [column for column in columns if column.kind == "ifpr_std"]
+    return (found or [column for column in columns if column.group == STD])[:1]
 
 
 def heading(results: Results, metric: str) -> str:
@@ -88,7 +97,8 @@ def heading(results: Results, metric: str) -> str:
         text += f" at {'FPR' if known.protocol == 'allpairs' else 'FAR'} {rate}"
     if name.stage:
         text += f", {_STAGES[name.stage]}"
-    return f"{text} ({known.unit})" if known.unit else text
+    unit = known.unit if known.unit in ("", "%") else f"×{known.unit}"
+    return f"{text} ({unit})" if unit else text
 
 
 def scientific(rate: float) -> str:
@@ -106,8 +116,10 @@ def _headline_metrics(results: Results) -> list[Columns]:
 
 def column_of(results: Results, metric: str, group: str | None = None) -> Column:
     """A column that the table need not have. The default group is the one that stands for the set."""
-    return headline(expand(results, Columns(metric=metric, groups=(group,) if group else None)))[0]
+    return expand(results, Columns(metric=metric, groups=(group,) if group else (AVG, ALL)))[0]
 
 
-def goal_column(results: Results, goal: Objective | Constraint) -> Column:
-    return Column(goal.metric, goal.group, heading(results, goal.metric))
+def goal_columns(results: Results, search: SearchRecord) -> list[Column]:
+    """What a search measures: its objectives, and then any further metrics that it constrains."""
+    goals: list[Objective | Constraint] = [*search.objectives, *search.constraints]
+    return list(dict.fromkeys(Column(g.metric, g.group, heading(results, g.metric)) for g in goals))

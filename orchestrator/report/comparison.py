@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from orchestrator.report.columns import Column, headline
+from orchestrator.report.columns import Column, headline, unfairness
 from orchestrator.report.results import Results
 from orchestrator.report.sheet import MISSING, Cell, Heading, Sheet, counted, listing, number
 from orchestrator.report.statistics import ALPHA, POWER
@@ -16,7 +16,7 @@ def differences_in(results: Results, column: Column) -> pl.DataFrame:
 
 def finding(results: Results, columns: list[Column]) -> str:
     """Every resolved difference in the leading columns, good or bad. It never picks a best row."""
-    leading = headline(columns)[:2]
+    leading = list(dict.fromkeys([*headline(columns)[:1], *unfairness(columns), *headline(columns)]))[:2]
     if not leading or results.summary.filter(split="test")["n"].sum() == 0:
         return "No test score is available yet."
     where = "On generated faces" if any(data.generated for data in results.study.data) else "On the test set"

@@ -45,7 +45,7 @@ def parquet(frame: pl.DataFrame, notes: list[str]) -> bytes:
 def _json(table: StudyTable) -> bytes:
     published = table.published and {
         "notes": table.published.notes,
-        "columns": [" / ".join(filter(None, heading)) for heading in table.published.headings],
+        "columns": list(map(str, table.published.headings)),
         "rows": {name: [cell.value for cell in cells] for name, cells in table.published.lines},
     }
     content = {
@@ -84,7 +84,7 @@ def _xlsx(table: StudyTable) -> bytes:
         legend = dict.fromkeys(f"{column.metric}: {column.heading}" for column in table.columns)
         add("Table", table.frame.columns, table.frame.rows(), [*legend, *table.ours.notes])
         if printed := table.published:
-            header = [printed.corner, *(" / ".join(filter(None, heading)) for heading in printed.headings)]
+            header = [printed.corner, *map(str, printed.headings)]
             add(
                 "Published",
                 header,

@@ -4,7 +4,6 @@ import unicodedata
 
 from orchestrator.report.sheet import Cell, Sheet
 
-_COLUMNS_PER_PART = 9
 _PREAMBLE = "% Needs \\usepackage{booktabs}. With graphicx too, a table wider than the line shrinks to fit.\n"
 _FIT = (
     r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
@@ -32,13 +31,12 @@ def latex(sheets: list[Sheet]) -> str:
 
 
 def _sheet(sheet: Sheet) -> str:
-    parts = sheet.split([1] * len(sheet.headings), _COLUMNS_PER_PART)
     notes = " ".join(map(_escape, sheet.notes))
     return "\n".join(
         [
-            r"\par\begingroup\small\setlength{\tabcolsep}{4pt}",
+            r"\par\begingroup\small\setlength{\tabcolsep}{5pt}",
             rf"{{\centering {_escape(sheet.title)}\par}}\nopagebreak\smallskip",
-            *(_tabular(part) for part in parts),
+            *(_tabular(part) for part in sheet.page_wide()),
             rf"{{\scriptsize\noindent {notes}\par}}",
             "\\endgroup\n",
         ]

@@ -16,7 +16,7 @@ def _sheet(sheet: Sheet) -> str:
     spans = {heading.span for heading in sheet.headings if heading.span}
     # Markdown has one line of headings, so a heading that all columns share moves to the title.
     shared = spans.pop() if len(spans) == 1 else ""
-    labels = [label if shared or not span else f"{span}, {label}" for span, label in sheet.headings]
+    labels = [heading.label if shared else str(heading) for heading in sheet.headings]
     header = [_escape(text) for text in (sheet.corner, *labels)]
     body = [[_escape(name), *(_escape(str(cell)) for cell in cells)] for name, cells in sheet.lines]
     widths = [max(3, *map(len, column)) for column in zip(header, *body, strict=True)]

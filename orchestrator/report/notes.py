@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from fairtrain.scores import AVG, METRICS, STD
+from fairtrain.scores import METRICS, STD
 from orchestrator.report.columns import Column, headline
 from orchestrator.report.results import Results
 from orchestrator.report.sheet import counted, listing, number
@@ -61,10 +61,9 @@ def _conventions(results: Results, columns: list[Column], tested: bool) -> list[
         cells = results.summary.filter(split="test", metric=column.metric, group=column.group)
         half = cells.select(((pl.col("identities_high") - pl.col("identities_low")) / 2).mean()).item()
         if half is not None:
-            what = "Avg" if column.group == AVG else column.title
             notes.append(
-                f"Other test identities would move one run's {what} by about "
-                f"±{number(half, column.scale, column.decimals)} (95%). The spread over seeds leaves that out."
+                f"Other test identities would move one run's {column.name} by about "
+                f"±{number(half, column.scale, column.decimals)} (95%). Seeds do not show that."
             )
     return notes
 

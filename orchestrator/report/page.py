@@ -8,10 +8,10 @@ from typing import Any
 
 import jinja2
 
-from orchestrator.report.columns import goal_column
+from orchestrator.report.columns import goal_columns
 from orchestrator.report.comparison import DIFFERENCES_METHOD, difference_sheets, finding, identity_sheet
 from orchestrator.report.figures.gallery import Picture
-from orchestrator.report.results import Results
+from orchestrator.report.results import Results, measured
 from orchestrator.report.sheet import MISSING, Cell, Heading, Sheet, number
 from orchestrator.report.table import StudyTable
 from orchestrator.store.records import SearchRecord
@@ -63,23 +63,21 @@ def _dotted(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _trials(results: Results, search: SearchRecord) -> Sheet:
-    goals = [goal_column(results, goal) for goal in search.objectives]
-    goals += [goal_column(results, goal) for goal in search.constraints]
-    goals_shown = list(dict.fromkeys(goals))
+    goals = goal_columns(results, search)
     lines = []
     for trial in search.trials:
-        values = dict(zip(goals, [*(trial.values or []), *(trial.constraints or [])], strict=False))
+        values = measured(search, trial)
         point = [trial.point.get(key, MISSING) for key in search.space]
         on_front = trial.number in search.front
         texts = [
             *(f"{value:.4g}" if isinstance(value, float) else str(value) for value in point),
-            *(number(values.get(goal), goal.scale) for goal in goals_shown),
+            *(number(values.get((goal.metric, goal.group)), goal.scale) for goal in goals),
             "chosen" if trial.number == search.winner else "front" if on_front else trial.state,
         ]
         lines.append((str(trial.number), [Cell(text) for text in texts]))
     headings = [
         *(Heading("Settings", key) for key in search.space),
-        *(Heading("Validation", goal.name) for goal in goals_shown),
+        *(Heading("Validation", goal.name) for goal in goals),
         Heading("", "Outcome"),
     ]
     errors = [f"Trial {trial.number} failed: {trial.error}" for trial in search.trials if trial.error]

@@ -8,7 +8,15 @@ import polars as pl
 
 from orchestrator.layout import Figure, Table
 from orchestrator.report.statistics import paired_differences, summarise_seeds
-from orchestrator.store.records import RunRecord, ScoreRecord, StateRecord
+from orchestrator.store.records import (
+    Constraint,
+    Objective,
+    RunRecord,
+    ScoreRecord,
+    SearchRecord,
+    StateRecord,
+    TrialRecord,
+)
 from orchestrator.store.store import Store
 
 RUN_COLUMNS = ["row", "seed", "split", "metric", "group", "value"]
@@ -128,17 +136,18 @@ class Results:
             {"variant": search.variant, "trial": trial.number, "state": trial.state}
             | {"front": trial.number in search.front, "winner": trial.number == search.winner}
             | trial.point
-            | {
-                f"{goal.metric} {goal.group}": value
-                for goal, value in [
-                    *zip(search.objectives, trial.values or [], strict=False),
-                    *zip(search.constraints, trial.constraints or [], strict=False),
-                ]
-            }
+            | {f"{metric} {group}": value for (metric, group), value in measured(search, trial).items()}
             for search in self.study.searches
             for trial in search.trials
         ]
         return pl.DataFrame(lines, infer_schema_length=None, strict=False)
+
+
+def measured(search: SearchRecord, trial: TrialRecord) -> dict[tuple[str, str], float]:
+    """A trial's validation scores, by metric and group. Only a complete trial has any."""
+    goals: list[Objective | Constraint] = [*search.objectives, *search.constraints]
+    values = [*(trial.values or []), *(trial.constraints or [])]
+    return {(goal.metric, goal.group): value for goal, value in zip(goals, values, strict=False)}
 
 
 def scalars(entry: dict[str, Any]) -> dict[str, float]:

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 MISSING = "–"
+_COLUMNS_PER_PAGE = 9
 
 
 class Cell(NamedTuple):
@@ -22,6 +23,9 @@ class Heading(NamedTuple):
     """The wider heading that neighbouring columns share. May be empty."""
     label: str
 
+    def __str__(self) -> str:
+        return f"{self.span}, {self.label}" if self.span else self.label
+
 
 @dataclass(frozen=True)
 class Sheet:
@@ -35,6 +39,10 @@ class Sheet:
         """Each wider heading, with the numbers of the columns under it."""
         runs = groupby(range(len(self.headings)), lambda index: self.headings[index].span)
         return [(span, list(indices)) for span, indices in runs]
+
+    def page_wide(self) -> list["Sheet"]:
+        """Sheets to stack, each with no more columns than a printed page can take."""
+        return self.split([1] * len(self.headings), _COLUMNS_PER_PAGE)
 
     def split(self, widths: Sequence[float], room: float) -> list["Sheet"]:
         """Sheets to stack, each within `room`. A wider heading is cut only if it cannot fit by itself."""
@@ -60,7 +68,7 @@ class Sheet:
 
 
 def number(value: float | None, scale: float = 1, decimals: int = 2, sign: str = "") -> str:
-    return MISSING if value is None else f"{value * scale:{sign}.{decimals}f}"
+    return MISSING if value is None else f"{value * scale:{sign}z.{decimals}f}"
 
 
 def listing(items: Sequence[object], most: int = 6) -> str:

@@ -23,7 +23,9 @@ def paired_differences(scores: pl.DataFrame, baseline: str) -> pl.DataFrame:
     """Each row minus `baseline` on the test split, over the seeds for which both have a value."""
     test = scores.filter(split="test")
     first = test.filter(row=baseline).select("seed", *COLUMN, first="value")
-    difference = pl.col("value") - pl.col("first")
+    # Scores that are equal but were summed in another order must not pass for a consistent difference.
+    equal = pl.col("value").is_close(pl.col("first"), rel_tol=1e-12)
+    difference = pl.when(equal).then(0.0).otherwise(pl.col("value") - pl.col("first"))
     pairs = (
         test.filter(pl.col("row") != baseline)
         .join(first, on=["seed", *COLUMN], how="left", maintain_order="left")

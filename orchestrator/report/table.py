@@ -29,7 +29,7 @@ class StudyTable:
 def build_table(results: Results, tested: bool = True) -> StudyTable:
     """With `tested`, cells that differ from the first row's are marked. A draft goes without."""
     layout = results.layout
-    title = layout.caption or results.study.name
+    title = layout.caption or results.study.description or results.study.name
     columns = table_columns(results) if layout.of == "scores" else []
     frame, sheet = (
         _scores(results, columns, title, tested) if layout.of == "scores" else _counts(results, title)

@@ -12,7 +12,8 @@ from orchestrator.store.records import ScoreRecord, SearchRecord, StateRecord
 
 NASTY = "=1+1 <b>&_%"
 HISTORY = [
-    {"epoch": epoch, "seconds": 1.0, "loss": 9.0 - epoch, "epsilon": [[epoch, 0.1]]} for epoch in range(3)
+    {"epoch": epoch, "seconds": 1.0, "lr": 0.1, "loss": 9.0 - epoch, "epsilon": [[epoch, 0.1]]}
+    for epoch in range(3)
 ]
 
 # Avg is 70, 72, 74 for Base, and higher by 3, 4, 5 for Better. Std is 10 for Base.

@@ -68,3 +68,9 @@ def test_the_seeds_needed_give_the_stated_power(effect):
         return stats.nct.sf(stats.t.isf(ALPHA / 2, n - 1), n - 1, effect * n**0.5)
 
     assert power(needed - 2) < POWER < power(needed) + 0.01
+
+
+def test_rounding_error_is_no_difference():
+    first = np.array([0.3, 0.6, 0.9, 0.7])
+    (found,) = differences(np.array([first, np.nextafter(first, 1)])[:, :, None]).to_dicts()
+    assert (found["mean"], found["p"]) == (0, 1)

@@ -6,10 +6,9 @@ import numpy as np
 
 from orchestrator.layout import Figure
 from orchestrator.report.figures.identities import Arrays, group_name, stored_arrays
-from orchestrator.report.figures.style import PAGE_WIDTH, Chart, NothingToDraw, need, panels, wrap
+from orchestrator.report.figures.style import Chart, NothingToDraw, need, panels, wrap
 from orchestrator.report.results import Results
 
-_FACES_PER_SUBSET = 12
 _PAIRS_PER_KIND = 3
 
 
@@ -23,10 +22,10 @@ def partition_faces(results: Results, spec: Figure) -> Chart:
             if spec.partition in (None, partition + 1):
                 own = arrays["images"][[place == (partition, subset) for place in places]]
                 title = f"{row}, seed {seed}: partition {partition + 1}, subset {subset + 1}"
-                strips[title] = _side_by_side(own[:_FACES_PER_SUBSET])
+                strips[title] = _side_by_side(own)
     need(strips, "a partition")
     figure, axes = panels(len(strips), 1, 0.8)
-    figure.set_figwidth(PAGE_WIDTH)
+    figure.set_figwidth(5.2)
     for ax, (title, strip) in zip(axes, strips.items(), strict=True):
         ax.imshow(strip, interpolation="none")
         ax.set_title(title, loc="left", pad=3)

@@ -67,7 +67,7 @@ def worst_identities(results: Results, spec: Figure) -> Chart:
         (entries[row],) = ax.plot(
             ranks, ranked * METRICS["afpr"].scale, **line_style(results.rows.index(row))
         )
-    ax.set(xlabel="Identities, by falling iFPR", ylabel=f"iFPR ({METRICS['afpr'].unit})", ylim=(0, None))
+    ax.set(xlabel="Identities, by falling iFPR", ylabel=f"iFPR (×{METRICS['afpr'].unit})", ylim=(0, None))
     legend(figure, entries)
     return Chart(
         figure, "The largest false positive rates of single test identities, averaged over seeds by rank."

@@ -9,9 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fairtrain.scores import STD
 from orchestrator.layout import Figure
-from orchestrator.report.columns import Column, column_of, headline
+from orchestrator.report.columns import Column, column_of, headline, unfairness
 from orchestrator.report.comparison import differences_in
 from orchestrator.report.figures.style import (
     COLOURS,
@@ -50,7 +49,7 @@ def differences(results: Results, columns: list[Column]) -> Chart:
                 ax.plot(d["mean"] * column.scale, y, "o", color=COLOURS[0], markerfacecolor=face)
         ax.set_title(wrap(column.title, 36))
         ax.set_xlabel(f"Difference ({'higher' if column.higher_is_better else 'lower'} is better)")
-        ax.xaxis.set_major_locator(MaxNLocator(5))
+        ax.xaxis.set_major_locator(MaxNLocator(4))
     axes[0].set_yticks(range(len(rows)), labels)
     axes[0].set_ylim(len(rows) - 0.5, -0.5)
     return Chart(
@@ -61,11 +60,9 @@ def differences(results: Results, columns: list[Column]) -> Chart:
 
 
 def tradeoff(results: Results, columns: list[Column]) -> Chart:
-    leading = headline(columns)
-    accuracy = [column for column in leading if column.higher_is_better]
-    unfairness = [c for c in leading if c.kind == "ifpr_std"] or [c for c in leading if c.group == STD]
-    need(accuracy[:1] if unfairness else [], "a spread over groups")
-    xs, ys = _levels(results, accuracy[0]), _levels(results, unfairness[0])
+    both = [column for column in headline(columns) if column.higher_is_better][:1] + unfairness(columns)
+    need(both[1:], "both an accuracy and a spread over groups")
+    xs, ys = (_levels(results, column) for column in both)
     rows = [row for row in chosen_rows(results) if row in xs and row in ys]
     need(rows[1:], "another to be compared with")
     figure, (ax,) = panels()
@@ -74,7 +71,7 @@ def tradeoff(results: Results, columns: list[Column]) -> Chart:
         (x, x_spread), (y, y_spread) = xs[row], ys[row]
         style = point_style(results.rows.index(row))
         entries[row] = ax.errorbar(x, y, y_spread, x_spread, linestyle="", elinewidth=0.6, **style).lines[0]
-    ax.set(xlabel=accuracy[0].title, ylabel=wrap(unfairness[0].title, 40))
+    ax.set(xlabel=both[0].title, ylabel=wrap(both[1].title, 40))
     legend(figure, entries)
     return Chart(
         figure,
@@ -87,7 +84,7 @@ def sweep(results: Results, spec: Figure) -> Chart:
     column = column_of(results, spec.metric, spec.group)
     levels, rows = _levels(results, column), chosen_rows(results, spec.rows)
     series: dict[str, list[tuple[Any, float, float]]] = defaultdict(list)
-    flat = []
+    flat: list[str] = []
     for row in results.study.rows:
         if row.name in rows and row.name in levels:
             x = reduce(_inside, str(spec.x).split("."), row.settings)
@@ -95,7 +92,7 @@ def sweep(results: Results, spec: Figure) -> Chart:
             if x is None:
                 flat.append(row.name)
             else:
-                label = ", ".join([row.variant, *others])
+                label = ", ".join(filter(None, [row.variant, *others])) or column.name
                 series[label].append((x if isinstance(x, int | float) else str(x), *levels[row.name]))
     need(series, f"both {spec.x} and {column.name}")
     figure, (ax,) = panels()
@@ -134,7 +131,8 @@ def _inside(settings: Any, key: str) -> Any:
 
 
 def _loss(entry: dict[str, Any]) -> list[tuple[float, float]]:
-    return [(entry["epoch"] + 1, entry["loss"])] if entry.get("loss") is not None else []
+    # A second stage, such as PASS's, has no learning rate and a loss of another kind.
+    return [(entry["epoch"] + 1, entry["loss"])] if "lr" in entry else []
 
 
 def _levels(results: Results, column: Column) -> dict[str, tuple[float, float]]:
@@ -155,7 +153,8 @@ def _mean_curves(results: Results, rows: list[str], ax: Axes, points: Points, wh
     entries = {}
     for row, by_x in logged.items():
         if xs := sorted(by_x):
-            style = line_style(results.rows.index(row)) | {"marker": "o" if len(xs) == 1 else ""}
+            style = line_style(results.rows.index(row))
+            style["marker"] = "o" if len(xs) == 1 else ""
             (entries[row],) = ax.plot(xs, [np.mean(by_x[x]) for x in xs], **style)
     need(entries, what)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -1,9 +1,11 @@
 """Who is in each subset of INV-REG's partitions."""
 
+from typing import Any
+
 import numpy as np
 
 from orchestrator.layout import Figure
-from orchestrator.report.figures.style import COLOURS, GREY, Chart, chosen_rows, legend, need, panels, wrap
+from orchestrator.report.figures.style import COLOURS, INK, Chart, chosen_rows, legend, need, panels, wrap
 from orchestrator.report.results import Results
 
 _HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx")
@@ -25,7 +27,7 @@ def partition_makeup(results: Results, spec: Figure) -> Chart:
 
     values = sorted({value for makeup in makeups.values() for value in makeup})
     figure, axes = panels(len(makeups), 3, 0.85 + 0.14 * len(values), sharey=True)
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax, (title, makeup) in zip(axes, makeups.items(), strict=True):
         counts = np.array(list(makeup.values()))
         shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -41,7 +43,7 @@ def partition_makeup(results: Results, spec: Figure) -> Chart:
                 linewidth=0.3,
             )
         for boundary in (100 * counts.sum(axis=0).cumsum() / counts.sum())[:-1]:
-            entries["All identities"] = ax.axvline(boundary, color=GREY, linestyle="--", linewidth=0.9)
+            entries["All identities"] = ax.axvline(boundary, color=INK, linestyle="--", linewidth=0.9)
         ax.set_title(title, fontsize=7)
         ax.set(xlim=(0, 100), xticks=[0, 50, 100])
     for ax in axes[-3:]:

@@ -6,10 +6,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from orchestrator.report.columns import goal_column
+from orchestrator.report.columns import goal_columns
 from orchestrator.report.figures.style import COLOURS, GREY, INK, Chart, legend, need, panels, wrap
-from orchestrator.report.results import Results
-from orchestrator.store.records import Constraint, Objective, SearchRecord
+from orchestrator.report.results import Results, measured
+from orchestrator.store.records import SearchRecord
 
 _KINDS: dict[str, dict[str, Any]] = {
     "Complete": {"marker": "o", "color": COLOURS[0], "markerfacecolor": "white"},
@@ -21,7 +21,7 @@ _KINDS: dict[str, dict[str, Any]] = {
 
 def history(results: Results, search: SearchRecord) -> Chart:
     objective = search.objectives[0]
-    column = goal_column(results, objective)
+    column = goal_columns(results, search)[0]
     complete = {
         trial.number: (trial.number, trial.values[0] * column.scale)
         for trial in search.trials
@@ -46,13 +46,13 @@ def history(results: Results, search: SearchRecord) -> Chart:
 
 def pareto(results: Results, search: SearchRecord) -> Chart:
     """The first two objectives or, if there is only one, it and the first constrained metric."""
-    goals: list[Objective | Constraint] = [*search.objectives, *search.constraints]
+    goals = goal_columns(results, search)
     need(goals[1:], "two objectives")
-    x, y = (goal_column(results, goal) for goal in goals[:2])
+    x, y = goals[:2]
     points = {
-        trial.number: (values[0] * x.scale, values[1] * y.scale)
+        trial.number: (values[x.metric, x.group] * x.scale, values[y.metric, y.group] * y.scale)
         for trial in search.trials
-        if trial.values and len(values := [*trial.values, *(trial.constraints or [])]) > 1
+        if (values := measured(search, trial))
     }
     need(points, "a complete trial")
     figure, (ax,) = panels()
@@ -81,7 +81,7 @@ def importance(results: Results, search: SearchRecord) -> Chart:
     figure, (ax,) = panels(height=0.5 + 0.25 * len(keys))
     bars = ax.barh(keys, [search.importance[key] for key in keys], height=0.6, color=COLOURS[0])
     ax.bar_label(bars, fmt="%.2f", padding=3)
-    ax.set(xlabel=f"Importance for validation {goal_column(results, search.objectives[0]).name}")
+    ax.set(xlabel=f"Importance for validation {goal_columns(results, search)[0].name}")
     ax.margins(x=0.1)
     return Chart(figure, f"{search.variant}: each setting's importance. With few trials this is only a hint.")
 

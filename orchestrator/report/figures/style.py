@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,7 +15,7 @@ PAGE_WIDTH = 6.9
 INK, GREY = "#222222", "#777777"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK)  # Okabe and Ito's
 _MARKERS = "os^DvPX*<"
-_DASHES = ("-", "--", "-.", ":")
+_DASHES = ("-", "--", "-.", ":", (0, (6, 3)), (0, (3, 1, 1, 1, 1, 1)), (0, (2, 1)), (0, (1, 3)))
 SETTINGS: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -68,7 +67,7 @@ def wrap(text: str, width: int = 30) -> str:
     return textwrap.fill(text, width, break_on_hyphens=False)
 
 
-def legend(figure: Figure, entries: dict[str, Artist | Any]) -> None:
+def legend(figure: Figure, entries: dict[str, Any]) -> None:
     labels = [wrap(label) for label in entries]
     figure.legend(list(entries.values()), labels, loc="outside right upper")
     lines = sum(label.count("\n") + 1.5 for label in labels)
