@@ -27,7 +27,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	for topic in training evaluation data report store study faults; do \
+	for topic in training evaluation data report store study estimate faults; do \
 		$(SANDBOX) $(VENV)/python -m benchmarks.$$topic $(BENCH) || exit; \
 	done
 

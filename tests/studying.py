@@ -103,7 +103,10 @@ def wait_until(condition, process):
 
 def scores(results, name="study"):
     with (results / name / "runs.csv").open() as file:
-        return {(line["row"], line["seed"], line["split"], line["metric"], line["group"]): line["value"] for line in csv.DictReader(file)}
+        return {
+            (line["row"], line["seed"], line["split"], line["metric"], line["group"]): line["value"]
+            for line in csv.DictReader(file)
+        }
 
 
 def weights(results, name="study"):
@@ -112,5 +115,7 @@ def weights(results, name="study"):
     found = {}
     for run in store.study(name).runs:
         state = torch.load(io.BytesIO(store.checkpoints.read(run.state)), weights_only=True)
-        found[run.row, run.seed] = [value.numpy().tobytes() for part in ("model", "loss") for value in state[part].values()]
+        found[run.row, run.seed] = [
+            value.numpy().tobytes() for part in ("model", "loss") for value in state[part].values()
+        ]
     return found

@@ -67,6 +67,8 @@ class RunRecord(Record):
     forks: list[str]
     """Keys of earlier states from which a run with related settings would branch."""
     scores: list[ScoreLink]
+    trail: list[str] = []
+    """The key of the state after each epoch."""
 
 
 class RowRecord(Record):
@@ -92,6 +94,8 @@ class TrialRecord(Record):
     states: list[str]
     """The key of each seed's final state."""
     error: str = ""
+    retry: bool = False
+    """Whether it failed for a reason other than its settings, and so is run again with the study."""
 
 
 class Objective(Record):
@@ -169,6 +173,13 @@ class FailureRecord(Record):
 
     reason: str
     log: str
+
+
+class AcceptedCode(Record):
+    """Code changes that the user declared harmless."""
+
+    stands_for: dict[str, str]
+    """By a newer code fingerprint, the older one under which its results are stored."""
 
 
 class Activity(Record):

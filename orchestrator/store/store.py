@@ -7,8 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fairtrain.errors import InputError, suggest
+from orchestrator.store.checkpoints import Checkpoints
 from orchestrator.store.files import read_checked, write_atomic, write_checked
-from orchestrator.store.records import FailureRecord, Record, ScoreRecord, StateRecord, StudyRecord
+from orchestrator.store.records import (
+    AcceptedCode,
+    Activity,
+    FailureRecord,
+    Record,
+    ScoreRecord,
+    StateRecord,
+    StudyRecord,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,9 +31,15 @@ class Store:
 
     def __init__(self, results: Path) -> None:
         self.results = results.resolve()
+        if file := next((path for path in (self.results, *self.results.parents) if path.is_file()), None):
+            raise InputError(f"{file} is not a folder, so it cannot hold results.")
         self.root = self.results / ".store"
+        self.checkpoints = Checkpoints(self.root / "checkpoints")
         self._format = self.root / "format.json"
-        if self._format.exists() and (found := json.loads(self._format.read_bytes())["version"]) > FORMAT_VERSION:
+        if (
+            self._format.exists()
+            and (found := json.loads(self._format.read_bytes())["version"]) > FORMAT_VERSION
+        ):
             raise InputError(
                 f"{self.root} has format {found}, and this release reads up to {FORMAT_VERSION}. Upgrade to open it."
             )
@@ -61,6 +76,9 @@ class Store:
     def scores(self, key: str) -> ScoreRecord | None:
         return self._read(ScoreRecord, "scores", key)
 
+    def has_scores(self, key: str) -> bool:
+        return read_checked(self.path("scores", key)) is not None
+
     def arrays(self, key: str) -> "dict[str, np.ndarray]":
         """The arrays stored with a score record, for figures."""
         import numpy as np
@@ -85,6 +103,19 @@ class Store:
 
     def clear_failure(self, state: str) -> None:
         self.path("failures", state).unlink(missing_ok=True)
+
+    def accepted_code(self) -> dict[str, str]:
+        record = self._read(AcceptedCode, "code", "accepted")
+        return record.stands_for if record else {}
+
+    def put_accepted_code(self, stands_for: dict[str, str]) -> None:
+        self._write(AcceptedCode(stands_for=stands_for), "code", "accepted")
+
+    def activity(self, name: str) -> Activity | None:
+        return self._read(Activity, "activity", name)
+
+    def put_activity(self, name: str, activity: Activity) -> None:
+        self._write(activity, "activity", name)
 
     def _read(self, model: type[R], kind: str, name: str) -> R | None:
         content = read_checked(self.path(kind, name))

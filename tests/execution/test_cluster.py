@@ -15,7 +15,9 @@ from tests.studying import COMMAND, finish, start, wait_until, weights, write_st
 only_loopback = [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] == ["lo"]
 pytestmark = [
     pytest.mark.ray,
-    pytest.mark.skipif(not only_loopback, reason="a stock Ray cluster calls out, so it needs a network with only loopback"),
+    pytest.mark.skipif(
+        not only_loopback, reason="a stock Ray cluster calls out, so it needs a network with only loopback"
+    ),
 ]
 
 # Prints the addresses; then removes the node whose raylet has the process id that it reads.
@@ -36,8 +38,18 @@ for line in sys.stdin:
 
 @pytest.fixture
 def cluster():
-    environment = os.environ | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "test", "RAY_USAGE_STATS_ENABLED": "0"}
-    process = subprocess.Popen([sys.executable, "-c", NODES], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
+    environment = os.environ | {
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": "test",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+    process = subprocess.Popen(
+        [sys.executable, "-c", NODES],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=environment,
+    )
     address, dashboard, *raylets = process.stdout.readline().split()
     started = psutil.Process(process.pid).children(recursive=True)
     yield process, address, dashboard, [psutil.Process(int(pid)) for pid in raylets], environment
@@ -66,20 +78,33 @@ def test_a_study_spans_nodes_outlives_one_and_can_be_submitted(tmp_path, cluster
     unreachable = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert unreachable.returncode == 2, unreachable.stderr
     assert f"cannot reach {tmp_path / 'local'}" in unreachable.stderr
-    refused = finish(start("run", spec, "--results", tmp_path / "out", "--address", "127.0.0.1:9", env=environment), 2)
+    refused = finish(
+        start("run", spec, "--results", tmp_path / "out", "--address", "127.0.0.1:9", env=environment), 2
+    )
     assert "cannot join" in refused
 
     (tmp_path / "orders").write_text("wait")
     process = start("run", spec, *options, env=environment)
     wait_until((tmp_path / "orders.waiting").exists, process)
-    hosts = [raylet for raylet in raylets if any("RayTrainWorker" in " ".join(child.cmdline()) for child in raylet.children())]
+    hosts = [
+        raylet
+        for raylet in raylets
+        if any("RayTrainWorker" in " ".join(child.cmdline()) for child in raylet.children())
+    ]
     print(hosts[0].pid, file=nodes.stdin, flush=True)  # each node has one core, so the run spans two
     finish(process)
     trained = weights(tmp_path / "out")
     assert trained["Disturbed", 0] == trained["Undisturbed", 0]
 
     write_study(tmp_path, "seeds: [0]\nsearch: {trials: 2, space: {train.lr: [0.1, 0.2]}}", "job")
-    submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", f"http://{dashboard}", "--"]
+    submit = [
+        Path(sys.executable).with_name("ray"),
+        "job",
+        "submit",
+        "--address",
+        f"http://{dashboard}",
+        "--",
+    ]
     job = [*submit, *COMMAND, "run", tmp_path / "job.yaml", "--results", tmp_path / "out"]
     submitted = subprocess.run(job, env=environment, capture_output=True, text=True, timeout=300)
     assert submitted.returncode == 0, submitted.stdout + submitted.stderr

@@ -11,7 +11,9 @@ from fairtrain.training.trainer import Trainer
 from orchestrator.store import Store
 from tests.studying import ROOT, call, debug_run, finish, scores, start, weights, write_study
 
-STUDY = "seeds: [0]\nplugins: [faulty.py]\nbase: {loss: {name: faulty}, resources: {checkpoint_minutes: 1e-9}}"
+STUDY = (
+    "seeds: [0]\nplugins: [faulty.py]\nbase: {loss: {name: faulty}, resources: {checkpoint_minutes: 1e-9}}"
+)
 
 
 @pytest.fixture
@@ -76,8 +78,19 @@ def test_damaged_files_are_noticed_and_made_again(tmp_path, clean, capsys):
     assert call("export", store.results / "study", "--format", "weights") == 2
     assert "was damaged" in capsys.readouterr().err
     assert debug_run(spec, store.results) == 0
-    assert call("export", store.results / "study", "--format", "weights", "--output", tmp_path / "net.pt") == 0
-    assert call("evaluate", "--checkpoint", tmp_path / "net.pt", "--data", ROOT / "tests/data/written/bin/py3_bytes.bin") == 0
+    assert (
+        call("export", store.results / "study", "--format", "weights", "--output", tmp_path / "net.pt") == 0
+    )
+    assert (
+        call(
+            "evaluate",
+            "--checkpoint",
+            tmp_path / "net.pt",
+            "--data",
+            ROOT / "tests/data/written/bin/py3_bytes.bin",
+        )
+        == 0
+    )
 
 
 def test_gc_spares_what_a_study_refers_to(tmp_path, capsys):
@@ -92,19 +105,28 @@ def test_gc_spares_what_a_study_refers_to(tmp_path, capsys):
     assert call("gc", out, "--delete") == 0
     assert len(list(folder.iterdir())) == 4
     assert call("gc", out, "--delete", "--forks") == 0
-    assert {path.name for path in folder.iterdir()} == {Store(out).study(name).runs[0].state for name in ("study", "other")}
+    assert {path.name for path in folder.iterdir()} == {
+        Store(out).study(name).runs[0].state for name in ("study", "other")
+    }
 
 
 def test_two_studies_at_once_train_each_epoch_once(tmp_path):
-    specs = [write_study(tmp_path, f"seeds: {seeds}", name) for name, seeds in (("a", [0, 1, 2, 3]), ("b", [0, 1, 2, 4]))]
+    specs = [
+        write_study(tmp_path, f"seeds: {seeds}", name)
+        for name, seeds in (("a", [0, 1, 2, 3]), ("b", [0, 1, 2, 4]))
+    ]
     processes = [start("run", spec, "--debug", "--results", tmp_path / "out") for spec in specs]
     assert "".join(map(finish, processes)).count("  epoch ") == 5 * 4
     assert weights(tmp_path / "out", "a")["base", 2] == weights(tmp_path / "out", "b")["base", 2]
 
 
 def test_every_rows_first_seed_comes_first(tmp_path, capsys):
-    assert debug_run(write_study(tmp_path, "seeds: [5, 3]\ngrid: {train.lr: [0.1, 0.2]}"), tmp_path / "out") == 0
-    lines = [line.split(" / ")[2] for line in capsys.readouterr().out.splitlines() if line.startswith("study / ")]
+    assert (
+        debug_run(write_study(tmp_path, "seeds: [5, 3]\ngrid: {train.lr: [0.1, 0.2]}"), tmp_path / "out") == 0
+    )
+    lines = [
+        line.split(" / ")[2] for line in capsys.readouterr().out.splitlines() if line.startswith("study / ")
+    ]
     assert lines == ["seed 5", "seed 5", "seed 3", "seed 3"]
 
 
@@ -115,9 +137,23 @@ def test_the_stored_sample_opens_whole(tmp_path):
     assert (tmp_path / "out/study/runs.csv").read_text() == (sample / "expected_runs.csv").read_text()
     assert call("status", tmp_path / "out") == 0
     assert len(Store(tmp_path / "out").study("study").searches[0].trials) == 2
-    assert call("export", tmp_path / "out/study", "--format", "weights", "--row", "Base", "--output", tmp_path / "net.pt") == 0
+    assert (
+        call(
+            "export",
+            tmp_path / "out/study",
+            "--format",
+            "weights",
+            "--row",
+            "Base",
+            "--output",
+            tmp_path / "net.pt",
+        )
+        == 0
+    )
     exported = torch.load(tmp_path / "net.pt", weights_only=True)
-    assert sum(value.double().sum().item() for value in exported.values()) == pytest.approx(float((sample / "expected_sum").read_text()))
+    assert sum(value.double().sum().item() for value in exported.values()) == pytest.approx(
+        float((sample / "expected_sum").read_text())
+    )
 
 
 def test_a_store_from_a_later_release_is_refused(tmp_path, capsys):

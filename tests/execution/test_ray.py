@@ -42,7 +42,11 @@ def environment(tmp_path):
     (tmp_path / "hook").mkdir()
     (tmp_path / "hook/sitecustomize.py").write_text(AUDIT.replace("LOG", repr(str(tmp_path / "outside.log"))))
     plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-    return plain | {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path / "hook"), "MARK": uuid.uuid4().hex}
+    return plain | {
+        "HOME": str(tmp_path / "home"),
+        "PYTHONPATH": str(tmp_path / "hook"),
+        "MARK": uuid.uuid4().hex,
+    }
 
 
 def marked(environment):
@@ -68,11 +72,22 @@ def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
       Slow pair: {resources: {workers: 2}, loss: {name: faulty}}
     """
     (tmp_path / "orders").write_text("wait")
-    process = start("run", write_study(tmp_path, text), "--results", tmp_path / "out", env=environment | {"RAY_ADDRESS": "127.0.0.1:9"})
+    process = start(
+        "run",
+        write_study(tmp_path, text),
+        "--results",
+        tmp_path / "out",
+        env=environment | {"RAY_ADDRESS": "127.0.0.1:9"},
+    )
     url, token = re.search(r"(http://[\d.:]+).*token (\w+)", process.stdout.readline()).groups()
     wait_until((tmp_path / "orders.waiting").exists, process)
 
-    listening = {each.laddr.ip for child in marked(environment) for each in child.net_connections() if each.status == "LISTEN"}
+    listening = {
+        each.laddr.ip
+        for child in marked(environment)
+        for each in child.net_connections()
+        if each.status == "LISTEN"
+    }
     assert listening
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening), listening
     with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -84,11 +99,15 @@ def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
         return runs if sorted(task["state"] for task in runs.values()) == ["FINISHED", "RUNNING"] else None
 
     done = wait_until(tasks, process)["study / Pair / seed 7 / epochs 1-4"]
-    assert "epoch 4 of 4" in get(f"{url}/api/v0/logs/file?task_id={done['task_id']}&suffix=out&lines=100", token)
+    assert "epoch 4 of 4" in get(
+        f"{url}/api/v0/logs/file?task_id={done['task_id']}&suffix=out&lines=100", token
+    )
     wait_until((tmp_path / "out/study/table.md").exists, process)
     status = finish(start("status", tmp_path / "out/study"))
     assert "1 done, 1 running" in status
-    assert "already running" in finish(start("run", tmp_path / "study.yaml", "--results", tmp_path / "out"), 2)
+    assert "already running" in finish(
+        start("run", tmp_path / "study.yaml", "--results", tmp_path / "out"), 2
+    )
 
     process.send_signal(signal.SIGTERM)
     assert "Interrupted" in finish(process, 130)

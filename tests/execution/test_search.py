@@ -93,12 +93,16 @@ def test_no_trial_is_judged_before_its_last_partition_acts(tmp_path):
 def test_a_constraint_picks_from_the_front_of_seed_averages(tmp_path, capsys):
     def run(bound):
         extra = f"objective: [ifpr_std, tar]\n      seeds: [0, 1]\n      constraints: {{metric: tar, at_least: {bound}}}"
-        return debug_run(write_study(tmp_path, SEARCH.replace("trials: 8", f"trials: 4\n      {extra}")), tmp_path / "out")
+        return debug_run(
+            write_study(tmp_path, SEARCH.replace("trials: 8", f"trials: 4\n      {extra}")), tmp_path / "out"
+        )
 
     assert run(0) == 0
     record = search(tmp_path / "out")
     points = [(trial.values[0], -trial.values[1]) for trial in record.trials]
-    front = [i for i, a in enumerate(points) if not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in points)]
+    front = [
+        i for i, a in enumerate(points) if not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in points)
+    ]
     assert (record.front, record.winner) == (front, points.index(min(points)))
     name = Store(tmp_path / "out").study("study").rows[1].name
     by_seed = [float(scores(tmp_path / "out")[name, seed, "validation", "tar", "Avg"]) for seed in "01"]
@@ -131,7 +135,14 @@ def test_the_order_in_which_trials_end_changes_nothing():
     def trials(order):
         space = {"x": {"low": -2.0, "high": 2.0, "log": False, "integer": False}}
         objective = Objective(metric="tar", group="Avg", direction="maximize")
-        empty = {"constraints": [], "trials": [], "front": [], "winner": None, "importance": {}, "context": ""}
+        empty = {
+            "constraints": [],
+            "trials": [],
+            "front": [],
+            "winner": None,
+            "importance": {},
+            "context": "",
+        }
         record = SearchRecord(variant="", space=space, objectives=[objective], budget=24, **empty)
         optimiser, ended = Optimiser(Search(space={"x": [0]}), record), {}
         while batch := optimiser.ask():

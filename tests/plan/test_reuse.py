@@ -77,11 +77,15 @@ def test_only_what_is_new_is_trained(tmp_path, plan, capsys):
 
 
 def test_editing_a_loss_is_noticed_and_can_be_accepted(tmp_path, plan):
-    spec = write_study(tmp_path, "seeds: [0]\nplugins: [faulty.py]\nvariants: {Ours: , Mine: {loss: {name: faulty}}}")
+    spec = write_study(
+        tmp_path, "seeds: [0]\nplugins: [faulty.py]\nvariants: {Ours: , Mine: {loss: {name: faulty}}}"
+    )
     assert debug_run(spec, tmp_path / "out") == 0
     before = scores(tmp_path / "out")
     plugin = tmp_path / "faulty.py"
-    plugin.write_text('"""A docstring."""\n# A comment.\n' + plugin.read_text().replace("steps = 0", "steps  =  (0)"))
+    plugin.write_text(
+        '"""A docstring."""\n# A comment.\n' + plugin.read_text().replace("steps = 0", "steps  =  (0)")
+    )
     assert plan(spec)["epochs_to_train"] == 0
 
     plugin.write_text(plugin.read_text().replace("600", "601"))
@@ -108,7 +112,15 @@ def test_editing_a_loss_is_noticed_and_can_be_accepted(tmp_path, plan):
     ],
 )
 def test_an_edit_changes_the_fingerprints_of_its_users_alone(monkeypatch, module, affected):
-    parts = [code.LOOP, "loss arcface", "loss cifp_arcface", "method invreg", "model small", "model iresnet50", "protocol tar"]
+    parts = [
+        code.LOOP,
+        "loss arcface",
+        "loss cifp_arcface",
+        "method invreg",
+        "model small",
+        "model iresnet50",
+        "protocol tar",
+    ]
     read = code._source
 
     def fingerprints():
@@ -118,7 +130,9 @@ def test_an_edit_changes_the_fingerprints_of_its_users_alone(monkeypatch, module
 
     assert read(f"fairtrain.{module}")
     with monkeypatch.context() as patch:
-        patch.setattr(code, "_source", lambda name: read(name) + b"\nedited = 1" * (name == f"fairtrain.{module}"))
+        patch.setattr(
+            code, "_source", lambda name: read(name) + b"\nedited = 1" * (name == f"fairtrain.{module}")
+        )
         edited = fingerprints()
     assert {part for part, value in fingerprints().items() if edited[part] != value} == affected
 

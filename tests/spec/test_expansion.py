@@ -42,7 +42,10 @@ def test_paths_are_relative_to_where_they_were_written(tmp_path, monkeypatch):
     for folder in ("specs/data", "elsewhere/my data #2"):
         (tmp_path / folder).mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "elsewhere")
-    assert rows(tmp_path / "specs", r"base: {data: {source: .\data}}")["base"].data.source == tmp_path / "specs/data"
+    assert (
+        rows(tmp_path / "specs", r"base: {data: {source: .\data}}")["base"].data.source
+        == tmp_path / "specs/data"
+    )
     switched = rows(tmp_path / "specs", "base: {data: {identities: 99}}", "data.source=my data #2")
     assert switched["base"].data.source == tmp_path / "elsewhere/my data #2"
 
@@ -61,17 +64,28 @@ def test_every_spelling_of_an_exponent_is_a_number(tmp_path, text):
     assert rows(tmp_path, f"base: {{train: {{lr: {text}}}}}")["base"].train.lr == 1e-5
     assert rows(tmp_path, "", f"train.lr={text}")["base"].train.lr == 1e-5
     assert list(rows(tmp_path, f"grid: {{train.lr: [{text}]}}")) == ["lr=1e-05"]
-    study = load_study(write_study(tmp_path, f"search: {{space: {{train.lr: {{low: {text}, high: 1.0e1}}}}}}"))
+    study = load_study(
+        write_study(tmp_path, f"search: {{space: {{train.lr: {{low: {text}, high: 1.0e1}}}}}}")
+    )
     bounds = study.searches[0].axes[0].value
     assert (bounds.low, bounds.high) == (1e-5, 10.0)
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
 def test_a_spec_as_editors_save_it(tmp_path, encoding, newline):
     path = tmp_path / "étude.yaml"
-    path.write_bytes("---\nvariants:\n\n  基线: &a\n    train: {lr: 0.3}  \n  B:\n    <<: *a\n    loss: {name: cosface}\n".replace("\n", newline).encode(encoding))
+    path.write_bytes(
+        "---\nvariants:\n\n  基线: &a\n    train: {lr: 0.3}  \n  B:\n    <<: *a\n    loss: {name: cosface}\n".replace(
+            "\n", newline
+        ).encode(encoding)
+    )
     study = load_study(path)
-    assert (study.name, [(row.name, row.settings.train.lr) for row in study.lines]) == ("étude", [("基线", 0.3), ("B", 0.3)])
+    assert (study.name, [(row.name, row.settings.train.lr) for row in study.lines]) == (
+        "étude",
+        [("基线", 0.3), ("B", 0.3)],
+    )
 
 
 @pytest.mark.parametrize("text", ["3", "3,4", "[3, 4]"])
@@ -80,7 +94,9 @@ def test_seeds_on_the_command_line(tmp_path, text):
 
 
 def test_the_generated_pages_are_current():
-    assert finish(start("schema", "--markdown")) == (ROOT / "docs/reference.md").read_text(), "run `make docs`"
+    assert finish(start("schema", "--markdown")) == (ROOT / "docs/reference.md").read_text(), (
+        "run `make docs`"
+    )
     assert finish(start("schema")) == (ROOT / "docs/study.schema.json").read_text(), "run `make docs`"
 
 

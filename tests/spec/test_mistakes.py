@@ -21,8 +21,14 @@ MISTAKES = [
     ("seeds: [0, 0]", ["listed twice"]),
     ("seeds: []", ["seeds"]),
     ("base: {method: {weight: 0.1}}", ["method.weight would have no effect", "baseline"]),
-    ("variants: {A: {method: {weight: 1}}, B: {method: {name: invreg}}}", ["method.weight would have no effect"]),
-    ("base: {method: {name: invreg, source: random, start: principal}}", ["method.start", "source is random"]),
+    (
+        "variants: {A: {method: {weight: 1}}, B: {method: {name: invreg}}}",
+        ["method.weight would have no effect"],
+    ),
+    (
+        "base: {method: {name: invreg, source: random, start: principal}}",
+        ["method.start", "source is random"],
+    ),
     ("grid: {method.weight: [0.1, 0.2]}", ["method.weight would have no effect"]),
     ("variants: {A: {}, B: {train: {lr: 0.1}}}", ['"A" and "B" have identical settings']),
     ("variants: {A: {}, B: {resources: {cpus: 1}}}", ["identical settings"]),
@@ -48,7 +54,10 @@ MISTAKES = [
     (SEARCH + "{space: {method.subsets: {low: 2.0, high: 4.0}}}", ["method.subsets", "whole numbers"]),
     (SEARCH + "{space: {method.weight: [1, 2]}, objective: children/tar}", ["validation identities"]),
     (SEARCH + "{space: {method.weight: [1, 2]}, objective: {group: Avrg}}", ['Did you mean "Avg"']),
-    (SEARCH + "{space: {method.weight: [1, 2]}, objective: [tar, afpr], pruner: median}", ["single objective"]),
+    (
+        SEARCH + "{space: {method.weight: [1, 2]}, objective: [tar, afpr], pruner: median}",
+        ["single objective"],
+    ),
     (SEARCH + "{space: {method.weight: {low: 0, high: 1}}}", ["Write 1.0"]),
     (SEARCH + "{space: {eval.far: [0.1, 0.2]}}", ["eval.far", "how trials are scored"]),
     (SEARCH + "{space: {data.seed: [1, 2]}}", ["data.seed", "how trials are scored"]),
@@ -57,9 +66,15 @@ MISTAKES = [
     ("seeds: !!python/object/apply:os.getpid [1, a]", ["seeds"]),
     ("description: " + "[" * 500 + "]" * 500, ["limit of 32"]),
     ("description: &a [*a]", ["limit"]),
-    ("a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(12)), ["limit"]),
+    (
+        "a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(12)),
+        ["limit"],
+    ),
     ("# " + "x" * 300_000, ["256 KiB"]),
-    ("grid: {" + ", ".join(f"train.{k}: {list(range(99))}" for k in ("lr", "flip", "epochs")) + "}", ["50,000 runs"]),
+    (
+        "grid: {" + ", ".join(f"train.{k}: {list(range(99))}" for k in ("lr", "flip", "epochs")) + "}",
+        ["50,000 runs"],
+    ),
 ]
 
 
@@ -88,7 +103,9 @@ def test_a_mistake_is_named_before_anything_starts(tmp_path, capsys, text, expec
     ],
 )
 def test_a_bad_option_is_named(tmp_path, capsys, options, expected):
-    text = "grid: {train.lr: [0.1, 0.2]}\nvariants: {A: {method: {name: baseline}}, B: {method: {name: mixup}}}"
+    text = (
+        "grid: {train.lr: [0.1, 0.2]}\nvariants: {A: {method: {name: baseline}}, B: {method: {name: mixup}}}"
+    )
     assert call("plan", write_study(tmp_path, text), "--results", tmp_path / "out", *options) == 2
     assert expected in capsys.readouterr().err
 

@@ -1,0 +1,74 @@
+"""The commands, and the exit status of each kind of ending."""
+
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from fairtrain.errors import InputError
+from orchestrator.cli import data, evaluate, results, study
+from orchestrator.errors import ExecutionError
+
+app = App(
+    name="orchestrator",
+    help="Fair face recognition studies, from one YAML file to ablation tables.",
+    version=lambda: version("fair-face-orchestrator"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+data_app = App(name="data", help="Inspect or label a data set.")
+for command in (
+    study.run,
+    study.plan,
+    study.init,
+    study.schema,
+    results.status,
+    results.report,
+    results.export,
+    results.gc,
+    evaluate.evaluate,
+):
+    app.command(command)
+for command in (data.inspect, data.annotate):
+    data_app.command(command)
+app.command(data_app)
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status: 1 if work failed, and 2 for bad input."""
+    try:
+        return int(app(list(arguments), exit_on_error=False) or 0)
+    except CycloptsError:
+        return 2
+    except InputError as error:
+        return _complain(str(error), 2)
+    except (ExecutionError, OSError) as error:
+        return _complain(str(error), 1)
+    except KeyboardInterrupt:
+        return _complain("Interrupted. Repeat the command to go on from the last checkpoints.", 130)
+
+
+def _complain(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    status = 1
+    try:
+        status = execute(sys.argv[1:])
+    except Exception:
+        traceback.print_exc()
+    finally:
+        if "ray" in sys.modules:
+            from orchestrator.execution.ending import exit_with_ray
+
+            exit_with_ray(status)
+    sys.exit(status)

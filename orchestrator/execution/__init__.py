@@ -1,0 +1,1 @@
+"""Doing the missing work. Only this package uses Ray or Optuna."""

@@ -1,0 +1,85 @@
+"""Which protocols a run is scored with, on which sets, and when."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from fairtrain.data.splits import Splits
+from fairtrain.evaluation.protocols import Evaluation, check, default_protocol
+from fairtrain.scores import METRICS, MetricName
+from orchestrator.plan.code import PARTITION_FACES
+from orchestrator.spec.settings import RunSettings
+from orchestrator.spec.study import Study
+from orchestrator.store.records import Split
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """One protocol on one set, after some number of epochs."""
+
+    set: str
+    evaluation: Evaluation
+    epoch: int
+    suffix: str = ""
+
+    @property
+    def split(self) -> Split:
+        return "train" if self.set == "train" else "validation" if self.set == "validation" else "test"
+
+    @property
+    def prefix(self) -> str:
+        return "" if self.set == self.split else f"{self.set}/"
+
+
+def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: int) -> list[Scoring]:
+    """What the study's table, figures and `eval.metrics` need of a row."""
+    scorings: list[Scoring] = []
+    if not study.table.metrics():
+        own_sets = [name for name, value in settings.data.sets.items() if value.source != "generated"]
+        scorings += [
+            _scoring(settings, name, default_protocol(splits.named(name)), epochs)
+            for name in ["test", *own_sets]
+        ]
+    figure_metrics = [metric for figure in study.figures for metric in figure.metrics()]
+    for name in map(MetricName.parse, [*study.table.metrics(), *figure_metrics, *settings.eval.metrics]):
+        epoch = {None: epochs, "scheduled": settings.train.epochs, "untrained": 0}[name.stage]
+        scorings.append(_scoring(settings, name.set or "test", METRICS[name.metric].protocol, epoch, name))
+    for figure in study.figures:
+        for protocol in figure.protocols():
+            set_name = "train" if protocol == PARTITION_FACES else "test"
+            if figure.real_faces or splits.named(set_name).generated:
+                scorings.append(Scoring(set_name, Evaluation(protocol, None, False), epochs))
+    if splits.validation is not None:
+        scorings.append(_scoring(settings, "validation", default_protocol(splits.validation), epochs))
+    for search in study.searches:
+        scorings += validation_scorings(search.search.metrics() if search.search else [], settings, [epochs])
+    return checked(scorings, splits)
+
+
+def validation_scorings(
+    metrics: list[str], settings: RunSettings, epochs: Iterable[int]
+) -> Iterator[Scoring]:
+    """All that a trial is scored with. No test set can be named here."""
+    for epoch in epochs:
+        for name in map(MetricName.parse, metrics):
+            yield _scoring(settings, "validation", METRICS[name.metric].protocol, epoch, name)
+
+
+def checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
+    distinct = list(dict.fromkeys(scorings))
+    for name, protocol in dict.fromkeys((scoring.set, scoring.evaluation.protocol) for scoring in distinct):
+        if protocol != PARTITION_FACES:
+            check(protocol, splits.named(name))
+    return distinct
+
+
+def _scoring(
+    settings: RunSettings, set_name: str, protocol: str, epoch: int, name: MetricName | None = None
+) -> Scoring:
+    own = settings.data.set_settings(set_name).model_dump(include={"far", "fpr"}, exclude_none=True)
+    rate = (
+        name.rate
+        if name and name.rate is not None
+        else settings.eval.model_copy(update=own).rate_for(protocol)
+    )
+    evaluation = Evaluation(protocol, rate, set_name != "validation")
+    return Scoring(set_name, evaluation, epoch, name.suffix if name else "")

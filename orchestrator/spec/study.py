@@ -1,0 +1,225 @@
+"""A whole study: its rows and searches, with every mistake found before any work starts."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairtrain.errors import InputError
+from orchestrator.layout import Figure, Table
+from orchestrator.spec.document import Document, Key
+from orchestrator.spec.entries import Entry, entries_of
+from orchestrator.spec.layers import Layer, last_to_set, read_layers, read_overrides
+from orchestrator.spec.plugins import Plugin
+from orchestrator.spec.rows import Family, Row, grid_points
+from orchestrator.spec.schema import Variant, Varied
+from orchestrator.spec.search import Search
+from orchestrator.spec.settings import SELECTORS, check_known
+
+MAX_RUNS = 50_000
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    description: str
+    path: Path
+    plugins: list[Plugin]
+    seeds: tuple[int, ...]
+    lines: list[Row | Family]
+    """The table's lines in order: rows, and the searches that stand for rows not yet chosen."""
+    table: Table
+    figures: tuple[Figure, ...]
+
+    @property
+    def searches(self) -> list[Family]:
+        return [line for line in self.lines if isinstance(line, Family)]
+
+
+def load_study(path: Path, options: Sequence[str] = (), recipe: Path | None = None) -> Study:
+    """Read and check a study. `options` are `KEY=VALUE` texts, and `recipe` replaces the study's own."""
+    layers = read_layers(path, recipe)
+    overrides, seed_layers = read_overrides(options)
+    own = layers[-1]
+    name = own.file.name or Layer.of(Document(str(path), path.parent, {"name": path.stem})).file.name
+    plugins = _load_plugins(layers)
+    seeds = last_to_set(layers + seed_layers, "seeds").file.seeds
+    return Study(
+        name=str(name),
+        description=own.file.description,
+        path=path.resolve(),
+        plugins=plugins,
+        seeds=seeds,
+        lines=_Expansion(layers, overrides).lines(len(seeds)),
+        table=last_to_set(layers, "table").file.table,
+        figures=last_to_set(layers, "figures").file.figures,
+    )
+
+
+def _load_plugins(layers: list[Layer]) -> list[Plugin]:
+    paths = list(dict.fromkeys(path for layer in layers for path in layer.file.plugins))
+    if len({path.stem for path in paths}) < len(paths):
+        raise last_to_set(layers, "plugins").document.mistake(
+            ("plugins",), "two plugins have the same file name."
+        )
+    plugins = [Plugin.read(path) for path in paths]
+    for plugin in plugins:
+        plugin.load()
+    return plugins
+
+
+@dataclass(frozen=True)
+class _Variant:
+    name: str
+    where: str
+    entries: list[Entry]
+    grid: list[Entry]
+    search: Search | None
+    space: list[Entry]
+
+
+def _axes(varied: Varied, document: Document, key: Key) -> tuple[list[Entry], list[Entry]]:
+    """The entries of a grid and of a search's space."""
+    space = varied.search.space if varied.search else {}
+    return (
+        [
+            Entry(tuple(name.split(".")), values, document, (*key, "grid", name))
+            for name, values in varied.grid.items()
+        ],
+        [
+            Entry(tuple(name.split(".")), values, document, (*key, "search", "space", name))
+            for name, values in space.items()
+        ],
+    )
+
+
+class _Expansion:
+    def __init__(self, layers: list[Layer], overrides: list[Entry]) -> None:
+        self.own = layers[-1]
+        self.own_base = self.own.base
+        self.base = [entry for layer in layers[:-1] for entry in layer.base] + self.own_base
+        self.overrides = overrides
+        grid, search = last_to_set(layers, "grid"), last_to_set(layers, "search")
+        self.grid = _axes(grid.file, grid.document, ())[0]
+        self.space = _axes(search.file, search.document, ())[1]
+        self.search = search.file.search
+        self.variants = list(self._variants(last_to_set(layers, "variants")))
+
+    @staticmethod
+    def _variants(layer: Layer) -> Iterator[_Variant]:
+        for name, variant in (layer.file.variants or {"": Variant()}).items():
+            key = ("variants", name)
+            grid, space = _axes(variant, layer.document, key)
+            entries = entries_of(variant.model_extra or {}, layer.document, key)
+            yield _Variant(name, layer.document.where(key), entries, grid, variant.search, space)
+
+    def lines(self, seeds: int) -> list[Row | Family]:
+        self._check_size(seeds)
+        self._check_keys()
+        lines: list[Row | Family] = []
+        rows: list[Row] = []
+        for variant in self.variants:
+            own_lines, own_rows = self._expand(variant)
+            self._check_effect(variant.entries + variant.grid + variant.space, own_rows)
+            lines += own_lines
+            rows += own_rows
+        self._check_effect(self.own_base + self.grid + self.space + self.overrides, rows)
+        _check_distinct(lines)
+        return lines
+
+    def _expand(self, variant: _Variant) -> tuple[list[Row | Family], list[Row]]:
+        """A variant's lines, and rows that show which settings act in them."""
+        lines: dict[str, Row | Family] = {}
+        rows: list[Row] = []
+        entries = self.base + variant.entries + self.overrides
+        search, space = (variant.search, variant.space) if variant.search else (self.search, self.space)
+        for point in grid_points(self.grid + variant.grid):
+            family = Family(
+                variant.name or ("" if point or search else "base"),
+                variant.where,
+                entries,
+                point,
+                search,
+                space,
+            )
+            extremes = list(family.extremes())
+            rows += extremes
+            # A grid or space that does not apply to this variant leaves one row, not several copies.
+            acting = {name for row in extremes for name in row.point}
+            fixed, axes = ([entry for entry in part if entry.name in acting] for part in (point, space))
+            line = (
+                Family(family.variant, variant.where, entries, fixed, search, axes) if axes else extremes[0]
+            )
+            lines.setdefault(line.name, line)
+        return list(lines.values()), rows
+
+    def _check_size(self, seeds: int) -> None:
+        rows = sum(
+            math.prod(len(axis.value) for axis in self.grid + variant.grid) for variant in self.variants
+        )
+        if rows * seeds > MAX_RUNS:
+            raise self.own.document.mistake(
+                (), f"{rows:,} rows with {seeds} seeds are past the limit of {MAX_RUNS:,} runs."
+            )
+
+    def _check_keys(self) -> None:
+        for entry in (
+            self.base + self.overrides + [entry for variant in self.variants for entry in variant.entries]
+        ):
+            check_known(entry)
+        for variant in self.variants:
+            axes = self.grid + variant.grid + (variant.space or self.space)
+            for index, axis in enumerate(axes):
+                if earlier := next((other for other in axes[:index] if other.overlaps(axis)), None):
+                    raise axis.mistake(
+                        f"{axis.name} is already varied at {earlier.document.where(earlier.key)}."
+                    )
+            self._refuse_overrides(axes)
+        for override in self.overrides:
+            written = [
+                entry
+                for variant in self.variants
+                for entry in variant.entries
+                if entry.setting == override.setting
+            ]
+            self._refuse_overrides([entry for entry in written if entry.value != written[0].value])
+
+    def _refuse_overrides(self, varied: list[Entry]) -> None:
+        for override in self.overrides:
+            for entry in filter(override.overlaps, varied):
+                where = entry.document.where(entry.key)
+                raise override.mistake(
+                    f"{override.name} cannot be set, because the study varies it at {where}."
+                )
+
+    def _check_effect(self, entries: list[Entry], rows: list[Row]) -> None:
+        # Switching a section's kind on the command line leaves the file's keys behind, and that is no mistake.
+        switched = {
+            name
+            for name, (key, _) in SELECTORS.items()
+            if any(o.setting == (name, key) for o in self.overrides)
+        }
+        for entry in entries:
+            excused = entry.setting[0] in switched and entry not in self.overrides
+            if not excused and all(entry.setting[:2] in row.unused for row in rows):
+                raise entry.mistake(
+                    f"{entry.name} would have no effect: {rows[0].unused[entry.setting[:2]]}."
+                )
+
+
+def _check_distinct(lines: list[Row | Family]) -> None:
+    names: set[str] = set()
+    by_settings: dict[str, Row | Family] = {}
+    for line in lines:
+        if line.name in names:
+            raise InputError(f'{line.where}: two rows are named "{line.name}".')
+        names.add(line.name)
+        rows, search = ([line], None) if isinstance(line, Row) else (list(line.extremes()), repr(line.search))
+        identity = json.dumps(
+            [search, [row.settings.dump() | {"resources": row.settings.resources.workers} for row in rows]]
+        )
+        if (first := by_settings.setdefault(identity, line)) is not line:
+            raise InputError(
+                f'{line.where}: the rows "{first.name}" and "{line.name}" have identical settings.'
+            )

@@ -1,0 +1,45 @@
+"""The docs' `sh` blocks are run, their studies are checked, and their links lead somewhere."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from orchestrator.spec.shipped import STUDIES
+from tests.studying import ROOT, call
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "orchestrator " in "".join(blocks(page, "sh"))],
+    ids=lambda page: page.name,
+)
+def test_the_commands_of_a_page_work(page, tmp_path, monkeypatch):
+    """They run in this process and on tiny data. Other tests cover Ray, and `make`."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    assert call("init") == 0
+    shutil.copy(STUDIES / "recipes/tiny.yaml", "studies/recipes/small.yaml")
+    for block in blocks(page, "yaml"):
+        if named := re.match(r"# (\S+\.yaml)\n", block):
+            (tmp_path / named[1]).write_text(block)
+    commands = re.findall(
+        r"^(?:python -m )?orchestrator (.*)", "".join(blocks(page, "sh")).replace("\\\n", ""), re.MULTILINE
+    )
+    assert commands
+    for command in commands:
+        words = shlex.split(command, comments=True)
+        assert call(*words, *["--debug"] * (words[0] == "run" and "--debug" not in words)) == 0, command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
