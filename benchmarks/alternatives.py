@@ -1,6 +1,7 @@
 """The other ways to run a sweep, each as a whole command that prints its runs' scores as JSON.
 
-Usage: python -m benchmarks.alternatives pool|ray DATA.npz '[[weight, seed], ...]'. Without data, a run does no work.
+Usage: python -m benchmarks.alternatives pool|ray DATA.npz '[[weight, seed], ...]'
+Without data, a run does no work.
 """
 
 import json

@@ -28,7 +28,8 @@ def main() -> None:
                 timed("orchestrator", "run", *options)[0],
             )
         print(
-            f"{study}: estimated {estimate:.0f} s in {probing:.0f} s, and took {taken:.0f} s ({estimate / taken - 1:+.0%})"
+            f"{study}: estimated {estimate:.0f} s in {probing:.0f} s, "
+            f"and took {taken:.0f} s ({estimate / taken - 1:+.0%})"
         )
 
 

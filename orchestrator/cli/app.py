@@ -33,8 +33,8 @@ for command in (
     evaluate.evaluate,
 ):
     app.command(command)
-for command in (data.inspect, data.annotate):
-    data_app.command(command)
+data_app.command(data.inspect)
+data_app.command(data.annotate)
 app.command(data_app)
 
 

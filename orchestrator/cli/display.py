@@ -103,7 +103,8 @@ class Display:
         self.say(f"Tables and report.html are in {self.folder}")
         if self._failures:
             self.say(
-                f"{count(len(self._failures), 'failure')}, shown above. Repeating the command retries only what failed."
+                f"{count(len(self._failures), 'failure')}, shown above. "
+                "Repeating the command retries only what failed."
             )
 
 

@@ -22,12 +22,14 @@ def show_plan(summary: dict[str, Any]) -> None:
     ]
     bound = "at most " if any(each["trials_done"] < each["trials"] for each in summary["searches"]) else ""
     lines.append(
-        f"{count(summary['runs'], 'run')} of {summary['epochs_requested']:,} epochs in all, with {bound}{summary['epochs_to_train']:,} to train."
+        f"{count(summary['runs'], 'run')} of {summary['epochs_requested']:,} epochs in all, "
+        f"with {bound}{summary['epochs_to_train']:,} to train."
     )
     if cost := summary.get("cost"):
         lines.append(
             f"About {duration(cost['wall_seconds'])} with {count(cost['runs_at_once'], 'run')} at once: "
-            f"{cost['device_hours']:.3g} device-hours, {decimal(cost['peak_memory_bytes'])} of memory per worker, "
+            f"{cost['device_hours']:.3g} device-hours, "
+            f"{decimal(cost['peak_memory_bytes'])} of memory per worker, "
             f"and {decimal(cost['disk_bytes'])} of disk."
         )
     elif summary["epochs_to_train"]:

@@ -120,7 +120,8 @@ def _locate(study: Path) -> tuple["Store", str]:
     folder = study.absolute() if study.name not in ("", "..") else study.resolve()
     if not (store := Store(folder.parent)).study_names():
         raise InputError(
-            f"{study} is not a study's folder. Give DIR/NAME, such as results/lambda_sweep, of a study that has been run."
+            f"{study} is not a study's folder. Give DIR/NAME, such as results/lambda_sweep, "
+            "of a study that has been run."
         )
     return store, folder.name
 
@@ -145,6 +146,9 @@ def _status_lines(status: "StudyStatus") -> list[str]:
         lines += [f"    trial {trial.number} failed: {trial.error}" for trial in search.trials if trial.error]
     listed = [each for each in status.runs if each.state in ("running", "failed")]
     for each in listed[:MOST_RUNS_LISTED]:
-        line = f"  {each.state:8}{each.run.row} / seed {each.run.seed}: {each.epochs_done} of {each.run.epochs} epochs"
+        line = (
+            f"  {each.state:8}{each.run.row} / seed {each.run.seed}: "
+            f"{each.epochs_done} of {each.run.epochs} epochs"
+        )
         lines.append(f"{line}. {each.reason}" if each.reason else line)
     return lines + [f"  and {len(listed) - MOST_RUNS_LISTED} more"] * (len(listed) > MOST_RUNS_LISTED)

@@ -85,7 +85,8 @@ class Cluster:
         for node, missing in zip(nodes, ray.get(tasks, timeout=SECONDS_TO_CHECK), strict=True):
             if missing:
                 raise InputError(
-                    f"The node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}) cannot reach {', '.join(missing)}. "
+                    f"The node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}) cannot reach "
+                    f"{', '.join(missing)}. "
                     "The results folder and the data must have the same path on every node."
                 )
 
@@ -124,7 +125,8 @@ class Cluster:
     def _join(address: str) -> str | None:
         if "://" in address:
             raise InputError(
-                f"--address {address}: give `auto` or the head's HOST:PORT. From outside the cluster, use `ray job submit`."
+                f"--address {address}: give `auto` or the head's HOST:PORT. From outside the cluster, "
+                "use `ray job submit`."
             )
         try:
             if address != "auto":  # Ray itself would retry for many minutes

@@ -18,7 +18,7 @@ class Lanes(Protocol):
     """The lanes that are running or starting."""
 
     def balance(self, waiting: Mapping[Shape, int], expected: Mapping[Shape, int], idle: set[str]) -> None:
-        """Start lanes for runs that wait or are expected soon, and retire idle lanes that have no prospects."""
+        """Start lanes for runs that wait or are expected soon, and retire idle lanes that have none."""
 
     def begin(self, lane: str, assignment: Assignment, title: str) -> None: ...
 

@@ -180,7 +180,7 @@ class SegmentRunner:
             scorings, faces = list(group), self.splits.named(name)
             if scorings[0].evaluation.protocol == PARTITION_FACES:
                 results = [
-                    Result([], sample_faces(self.trainer.history, faces, self.trainer.network.input_size))
+                    Result([], sample_faces(self.trainer.history, faces, self.trainer.model.input_size))
                 ]
             else:
                 results = evaluate(

@@ -115,7 +115,7 @@ class Backlog:
         return Segment(run, segment.start, end, scorings, frozenset(keep))
 
     def states_to_train(self) -> dict[str, tuple[RunPlan, int]]:
-        """Each epoch that has to be trained, once however many runs share it, with the first such run and its number."""
+        """Each state that has to be trained, with the first run that needs it and the epoch leading to it."""
         return {
             run.keys[epoch + 1]: (run, epoch)
             for run in reversed(self._order)

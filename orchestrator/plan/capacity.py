@@ -24,7 +24,10 @@ class Shape:
 
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} {self.accelerator or 'GPU'}" if self.gpus or self.accelerator else ""
-        return f"{self.workers} worker{'s' * (self.workers > 1)} with {self.cpus} CPU{gpus}{' each' * (self.workers > 1)}"
+        return (
+            f"{self.workers} worker{'s' * (self.workers > 1)} with {self.cpus} "
+            f"CPU{gpus}{' each' * (self.workers > 1)}"
+        )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the missing work will cost, from short probes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -27,7 +27,7 @@ class Cost:
 
 
 class _Prices:
-    """Runs that differ only in real numbers, such as a weight or a margin, cost the same and share a probe."""
+    """Runs that differ only in real numbers, such as a margin, cost the same and share a probe."""
 
     def __init__(self, plan: StudyPlan) -> None:
         self.planner = plan.planner
@@ -74,9 +74,9 @@ def _kind(run: RunPlan) -> str:
 
 def estimate(plan: StudyPlan, backlog: Backlog) -> Cost:
     prices = _Prices(plan)
-    seconds: dict[Shape, float] = Counter()
+    seconds: dict[Shape, float] = defaultdict(float)
     runs: Counter[Shape] = backlog.shapes.copy()
-    by_run: dict[RunPlan, float] = Counter()
+    by_run: dict[RunPlan, float] = defaultdict(float)
     disk = 0
     for run, epoch in backlog.states_to_train().values():
         timing = prices.timing(run)

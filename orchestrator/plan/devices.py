@@ -17,7 +17,8 @@ def choose_gpus(choice: str | None) -> None:
         part.isdecimal() and int(part) < count for part in numbers
     ):
         raise InputError(
-            f"--gpus {choice}: this machine has {count} GPUs. Give distinct numbers from 0, such as 0,2, or none."
+            f"--gpus {choice}: this machine has {count} GPUs. Give distinct numbers from 0, such as 0,2, "
+            "or none."
         )
     # A scheduler such as SLURM may already have narrowed the choice.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")

@@ -63,7 +63,8 @@ def plan_search(
         choices = [AVG, STD, WORST, ALL, *groups] if groups and usual == AVG else [ALL]
         if target.group not in (None, *choices):
             raise InputError(
-                f'{family.where}: {target.metric} has no group "{target.group}" on the validation set. {suggest(target.group, choices)}'
+                f'{family.where}: {target.metric} has no group "{target.group}" on the validation set. '
+                f"{suggest(target.group, choices)}"
             )
         return target.group or choices[0]
 
@@ -130,7 +131,8 @@ def _resume(plan: SearchPlan, planner: Planner, earlier: SearchRecord) -> list[s
         return []
     cause = "; ".join(changes) or "its objective, settings, data or code are different"
     return [
-        f'The search "{name}" has changed: {cause}. It goes on from {len(record.trials)} of its {len(finished)} finished trials.'
+        f'The search "{name}" has changed: {cause}. '
+        f"It goes on from {len(record.trials)} of its {len(finished)} finished trials."
     ]
 
 

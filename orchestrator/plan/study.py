@@ -59,7 +59,7 @@ class StudyPlan:
         return [run for _, runs in self.ordered_rows() for run in runs]
 
     def search_epochs(self) -> tuple[int, int]:
-        """The epochs of all trials and of the winners not yet chosen; and at most how many are left to train."""
+        """The epochs of all trials and of unchosen winners; and at most how many are left to train."""
         requested = left = 0
         for search in self.searches:
             epochs, seeds = (
@@ -133,7 +133,8 @@ class StudyPlan:
         for figure in self.study.figures:
             for name in set(figure.rows) - set(names):
                 raise InputError(
-                    f'{self.study.path.name}: figures name the row "{name}", which there is not. {suggest(name, names)}'
+                    f'{self.study.path.name}: figures name the row "{name}", which there is not. '
+                    f"{suggest(name, names)}"
                 )
 
     def _describe_data(self) -> list[DataRecord]:
@@ -157,7 +158,8 @@ class StudyPlan:
         reasons = []
         if edited:
             reasons.append(
-                f"The code of {', '.join(edited)} has changed since this study last ran, so what used it is redone. "
+                f"The code of {', '.join(edited)} has changed since this study last ran, "
+                "so what used it is redone. "
                 "If the change cannot alter results, pass --accept-code."
             )
         for name in dict.fromkeys(data.name for data in self.data):

@@ -19,7 +19,10 @@ settings models. [specs.md](specs.md) explains how the keys combine."""
 
 def json_schema() -> dict[str, Any]:
     """A schema for editors. It is looser than `plan`, since a file's settings may be completed by others."""
-    models = [StudyFile, *(model for section in SECTIONS for model in section_classes(section))]
+    models: list[type[BaseModel]] = [
+        StudyFile,
+        *(model for section in SECTIONS for model in section_classes(section)),
+    ]
     references, schema = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
     definitions = schema["$defs"]
 
@@ -90,9 +93,8 @@ def _tables(
             if field.is_required()
             else f"`{json.dumps(value, default=lambda each: each.model_dump(exclude_defaults=True))}`"
         )
-        lines.append(
-            f"| `{key}` | {default} | {' '.join((field.description or '').split()).replace('|', chr(92) + '|')} |"
-        )
+        meaning = " ".join((field.description or "").split()).replace("|", r"\|")
+        lines.append(f"| `{key}` | {default} | {meaning} |")
     yield f"### {title}\n\n" + ("\n".join(lines) if len(lines) > 2 else "It has no settings.")
     for key, field in model.model_fields.items():
         for inner in models_in(field.annotation):

@@ -58,7 +58,8 @@ class Family:
                 raise axis.mistake(f"{axis.name} takes whole numbers, so write both ends without a point.")
             if isinstance(axis.value, Range) and axis.value.integer and type(value) is float:
                 raise axis.mistake(
-                    f"{axis.name} takes fractions, but whole numbers at both ends would try only whole numbers. "
+                    f"{axis.name} takes fractions, "
+                    "but whole numbers at both ends would try only whole numbers. "
                     f"Write {axis.value.high}.0, or list the choices."
                 )
         for name, values in ends.items():
@@ -84,7 +85,11 @@ def _row_name(variant: str, point: dict[str, Any]) -> str:
         for key, short in zip(point, last, strict=True)
     ]
     values = ", ".join(
-        f"{label.removesuffix('.name')}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        f"{label.removesuffix('.name')}={_text(value)}"
         for label, value in zip(labels, point.values(), strict=True)
     )
     return f"{variant} ({values})" if variant and values else variant or values
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

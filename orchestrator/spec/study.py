@@ -194,7 +194,7 @@ class _Expansion:
                 )
 
     def _check_effect(self, entries: list[Entry], rows: list[Row]) -> None:
-        # Switching a section's kind on the command line leaves the file's keys behind, and that is no mistake.
+        # Switching a section's kind with --set leaves the file's keys behind, and that is no mistake.
         switched = {
             name
             for name, (key, _) in SELECTORS.items()

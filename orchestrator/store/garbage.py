@@ -11,7 +11,7 @@ from orchestrator.store.store import Store
 
 
 def unneeded_checkpoints(store: Store, forks: bool = False) -> list[Path]:
-    """Checkpoints that no study refers to; with `forks`, also those kept only for later runs to branch from."""
+    """Checkpoints that no study refers to; with `forks`, also those kept only to branch from."""
     needed: set[str] = set()
     searching = False
     for study in map(store.study, store.study_names()):

@@ -41,7 +41,8 @@ class Store:
             and (found := json.loads(self._format.read_bytes())["version"]) > FORMAT_VERSION
         ):
             raise InputError(
-                f"{self.root} has format {found}, and this release reads up to {FORMAT_VERSION}. Upgrade to open it."
+                f"{self.root} has format {found}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade to open it."
             )
 
     def path(self, kind: str, name: str) -> Path:

@@ -24,7 +24,8 @@ import sys
 
 def audit(event, arguments):
     address = arguments[1] if event in ("socket.connect", "socket.sendto") else None
-    host = address[0] if isinstance(address, tuple) else arguments[0] if event == "socket.getaddrinfo" else None
+    address = arguments if event == "socket.getaddrinfo" else address
+    host = address[0] if isinstance(address, tuple) else None
     if host not in (None, "", "localhost", "127.0.0.1", "::1"):
         with open(LOG, "a") as log:
             print(event, host, sys.argv[0], file=log)

@@ -92,7 +92,10 @@ def test_no_trial_is_judged_before_its_last_partition_acts(tmp_path):
 
 def test_a_constraint_picks_from_the_front_of_seed_averages(tmp_path, capsys):
     def run(bound):
-        extra = f"objective: [ifpr_std, tar]\n      seeds: [0, 1]\n      constraints: {{metric: tar, at_least: {bound}}}"
+        extra = (
+            "objective: [ifpr_std, tar]\n      seeds: [0, 1]\n      constraints: "
+            f"{{metric: tar, at_least: {bound}}}"
+        )
         return debug_run(
             write_study(tmp_path, SEARCH.replace("trials: 8", f"trials: 4\n      {extra}")), tmp_path / "out"
         )

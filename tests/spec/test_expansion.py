@@ -76,11 +76,8 @@ def test_every_spelling_of_an_exponent_is_a_number(tmp_path, text):
 )
 def test_a_spec_as_editors_save_it(tmp_path, encoding, newline):
     path = tmp_path / "étude.yaml"
-    path.write_bytes(
-        "---\nvariants:\n\n  基线: &a\n    train: {lr: 0.3}  \n  B:\n    <<: *a\n    loss: {name: cosface}\n".replace(
-            "\n", newline
-        ).encode(encoding)
-    )
+    text = "---\nvariants:\n\n  基线: &a\n    train: {lr: 0.3}  \n  B:\n    <<: *a\n    loss.name: cosface\n"
+    path.write_bytes(text.replace("\n", newline).encode(encoding))
     study = load_study(path)
     assert (study.name, [(row.name, row.settings.train.lr) for row in study.lines]) == (
         "étude",
