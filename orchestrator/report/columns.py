@@ -91,7 +91,8 @@ def heading(results: Results, metric: str) -> str:
     name = MetricName.parse(metric)
     known = METRICS[name.metric]
     rates = results.rates.get((name.prefix, known.protocol, name.suffix), set())
-    text = f"{name.set}: {known.label}" if name.set else known.label
+    named = name.set and not known.label.lower().startswith(f"{name.set} ")
+    text = f"{name.set}: {known.label}" if named else known.label
     if rates and None not in rates:
         rate = " or ".join(scientific(rate) for rate in sorted(filter(None, rates))) or "0"
         text += f" at {'FPR' if known.protocol == 'allpairs' else 'FAR'} {rate}"

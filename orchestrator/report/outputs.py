@@ -1,5 +1,9 @@
 """Everything that a study writes to its folder."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic_core import to_json
 
 from orchestrator.report.export import FORMATS, parquet
@@ -16,6 +20,19 @@ from orchestrator.store.store import Store
 DIFFERENCE_COLUMNS = ["row", "metric", "group", "n", "mean", "low", "high", "p", "p_holm"]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large study's records all stay alive, and scanning them for cycles took a quarter of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def write_outputs(store: Store, name: str, draft: bool = False) -> None:
     """Build the outputs from the store alone. A draft is only `table.*` and `runs.*`, without tests."""
     results = Results(store, name)

@@ -69,6 +69,8 @@ def test_a_study_has_the_same_rows_at_every_scale(item, tmp_path):
         run = row.settings
         expected = ("iresnet50", 21, 512) if paper == "invreg" else ("iresnet34", 40, 512)
         assert (run.model.name, run.train.epochs, run.train.batch_size) == expected
+        arcface_margin = 0.4 if paper == "invreg" else 0.5
+        assert (run.loss.scale, run.loss.margin) == (64, arcface_margin if "arc" in run.loss.name else 0.35)
         assert run.data.source == tmp_path and getattr(run.method, "partition_batch_size", 2048) == 2048
     assert set(YAML(typ="safe").load(path).get("base", {})).isdisjoint({"data", "eval", "resources"})
 
