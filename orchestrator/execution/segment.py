@@ -21,11 +21,10 @@ from fairtrain.evaluation.protocols import Result, evaluate
 from fairtrain.scores import SUMMARIES
 from fairtrain.training.trainer import Trainer
 from orchestrator.execution.messages import Failure, Saved, Scored, Stepped
-from orchestrator.execution.partition_faces import sample_faces
 from orchestrator.execution.peers import from_leader, is_leader, on_all
 from orchestrator.execution.provenance import provenance
 from orchestrator.plan.backlog import Segment
-from orchestrator.plan.code import PARTITION_FACES, fingerprint
+from orchestrator.plan.code import fingerprint
 from orchestrator.plan.runs import set_fingerprint
 from orchestrator.store import Store
 from orchestrator.store.checkpoints import KEPT, PARTIAL, ROLLING
@@ -178,7 +177,7 @@ class SegmentRunner:
         )
         for name, group in itertools.groupby(due, key=lambda each: each.set):
             scorings, faces = list(group), self.splits.named(name)
-            if scorings[0].evaluation.protocol == PARTITION_FACES:
+            if name == "train":
                 results = [
                     Result([], sample_faces(self.trainer.history, faces, self.trainer.model.input_size))
                 ]

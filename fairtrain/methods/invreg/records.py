@@ -26,7 +26,7 @@ def agreement(first_C: np.ndarray, second_C: np.ndarray) -> float:
     return float(counts[linear_sum_assignment(counts, maximize=True)].sum() / max(1, counts.sum()))
 
 
-def _makeup(partition_C: np.ndarray, subsets: int, faces: FaceSet) -> dict[str, dict[str, list[int]]]:
+def makeup(partition_C: np.ndarray, subsets: int, faces: FaceSet) -> dict[str, dict[str, list[int]]]:
     """Identities in each subset, by the value of each attribute and of each two attributes."""
     columns = {}
     for name, attribute in faces.attributes.items():
@@ -55,7 +55,7 @@ def describe(
     shown = [random.permutation(identities)[:SAMPLES] for identities in members]
     return {
         "sizes": [len(identities) for identities in members],
-        "makeup": _makeup(partition_C, subsets, faces),
+        "makeup": makeup(partition_C, subsets, faces),
         "agreement": [agreement(partition_C, other_C) for other_C in earlier],
         "samples": [[int(np.argmax(faces.labels == identity)) for identity in some] for some in shown],
     }
