@@ -149,4 +149,8 @@ class Figure(Settings):
 
     def protocols(self) -> list[str]:
         """The protocols that it needs for their arrays alone."""
-        return [self.kind] if self.kind in _FACE_KINDS else []
+        return [self.kind] if self.shows_faces or self.kind == "partition_makeup" else []
+
+    @property
+    def shows_faces(self) -> bool:
+        return self.kind in _FACE_KINDS

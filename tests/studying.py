@@ -9,7 +9,10 @@ import time
 from pathlib import Path
 
 import torch
+from PIL import Image
 
+from fairtrain.data.settings import GeneratedData
+from fairtrain.data.splits import open_splits
 from orchestrator.cli.app import execute
 from orchestrator.store import Store
 
@@ -67,6 +70,15 @@ def write_study(folder, text, name="study"):
     path = folder / f"{name}.yaml"
     path.write_text("extends: recipe.yaml\n" + textwrap.dedent(text))
     return path
+
+
+def write_faces(folder, seed=0):
+    """Thirty generated people as a folder for each, named after the set."""
+    faces = open_splits(GeneratedData(identities=30, images=4, seed=seed), False).train
+    for index, pixels in enumerate(faces.read(range(len(faces)), 32)):
+        person = folder / f"{folder.name}{faces.labels[index]}"
+        person.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(person / f"{index}.png")
 
 
 def call(*arguments):

@@ -44,7 +44,9 @@ class WorkerGroups:
         self.board_name = f"{study.name} mailboxes"
         self.board: Any = (
             ray.remote(Board)
-            .options(**beside_driver(), name=self.board_name, max_concurrency=100_000)
+            .options(
+                **beside_driver(), name=self.board_name, max_concurrency=100_000, enable_task_events=False
+            )
             .remote()
         )
         self._show_run = ray.remote(**beside_driver(), max_retries=0)(show_run)

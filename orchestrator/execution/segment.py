@@ -21,6 +21,7 @@ from fairtrain.evaluation.protocols import Result, evaluate
 from fairtrain.scores import SUMMARIES
 from fairtrain.training.trainer import Trainer
 from orchestrator.execution.messages import Failure, Saved, Scored, Stepped
+from orchestrator.execution.partitions import partition_arrays
 from orchestrator.execution.peers import from_leader, is_leader, on_all
 from orchestrator.execution.provenance import provenance
 from orchestrator.plan.backlog import Segment
@@ -179,7 +180,7 @@ class SegmentRunner:
             scorings, faces = list(group), self.splits.named(name)
             if name == "train":
                 results = [
-                    Result([], sample_faces(self.trainer.history, faces, self.trainer.model.input_size))
+                    Result([], partition_arrays(each.evaluation.protocol, self.trainer)) for each in scorings
                 ]
             else:
                 results = evaluate(

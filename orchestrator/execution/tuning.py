@@ -49,6 +49,11 @@ class _Pruner(FIFOScheduler):
         super().__init__()
         self.searcher = searcher
 
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        # Tune ends an idle trial process unless a trial is pending. Between batches none is, and each new
+        # process would cost seconds. It keeps no more than it ever had at once.
+        tune_controller._actor_cache.increase_max(trial.placement_group_factory)
+
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         return self.STOP if self.searcher.ends(trial.trial_id, read_report(result)) else self.CONTINUE
 

@@ -13,7 +13,7 @@ from orchestrator.plan.hashing import digest
 from orchestrator.spec.settings import COMPONENTS
 
 LOOP = "training loop"
-PARTITION_FACES = "partition_faces"
+PARTITION_PROTOCOLS = ("partition_faces", "partition_makeup")  # for figures, on the training set
 _ROOT = Path(fairtrain.__file__).parent
 # Read now, as the modules are imported, so that an edit during a long study is not taken for what runs.
 _SOURCES = {
@@ -34,8 +34,9 @@ def _fixed_digest(component: str) -> str:
     if component == LOOP:
         return _closure_digest(["fairtrain.training.trainer"])
     name = component.removeprefix("protocol ")
-    roots = () if name == PARTITION_FACES else protocols.protocol_modules(name)
-    return digest(_closure_digest(roots), _parse(_source(protocols.__name__))[0])
+    if name in PARTITION_PROTOCOLS:
+        return _closure_digest(["fairtrain.methods.invreg.records"])
+    return digest(_closure_digest(protocols.protocol_modules(name)), _parse(_source(protocols.__name__))[0])
 
 
 @cache

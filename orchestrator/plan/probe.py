@@ -16,7 +16,6 @@ from fairtrain.errors import DivergedError
 from fairtrain.evaluation.protocols import evaluate
 from fairtrain.training.schedule import method_influence
 from fairtrain.training.trainer import Trainer
-from orchestrator.plan.code import PARTITION_FACES
 from orchestrator.plan.runs import RunPlan
 from orchestrator.plan.scorings import Scoring
 
@@ -74,7 +73,7 @@ class Probe:
 
     def scoring(self, scoring: Scoring) -> float:
         faces = self.splits.named(scoring.set)
-        if scoring.evaluation.protocol == PARTITION_FACES:
+        if scoring.set == "train":
             return 0
         if len(faces) > 3 * self.sample_size:  # embedding dominates, at about a third of a training step
             return len(faces) / self.setup.train.batch_size * self.step_seconds / 3 / self.workers

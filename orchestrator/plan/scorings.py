@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fairtrain.data.splits import Splits
 from fairtrain.evaluation.protocols import Evaluation, check, default_protocol
 from fairtrain.scores import METRICS, MetricName
-from orchestrator.plan.code import PARTITION_FACES
+from orchestrator.plan.code import PARTITION_PROTOCOLS
 from orchestrator.spec.settings import RunSettings
 from orchestrator.spec.study import Study
 from orchestrator.store.records import Split
@@ -45,8 +45,8 @@ def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: 
         scorings.append(_scoring(settings, name.set or "test", METRICS[name.metric].protocol, epoch, name))
     for figure in study.figures:
         for protocol in figure.protocols():
-            set_name = "train" if protocol == PARTITION_FACES else "test"
-            if figure.real_faces or splits.named(set_name).generated:
+            set_name = "train" if protocol in PARTITION_PROTOCOLS else "test"
+            if not figure.shows_faces or figure.real_faces or splits.named(set_name).generated:
                 scorings.append(Scoring(set_name, Evaluation(protocol, None, False), epochs))
     if splits.validation is not None:
         scorings.append(_scoring(settings, "validation", default_protocol(splits.validation), epochs))
@@ -67,7 +67,7 @@ def validation_scorings(
 def checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
     distinct = list(dict.fromkeys(scorings))
     for name, protocol in dict.fromkeys((scoring.set, scoring.evaluation.protocol) for scoring in distinct):
-        if protocol != PARTITION_FACES:
+        if name != "train":
             check(protocol, splits.named(name))
     return distinct
 

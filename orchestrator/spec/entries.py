@@ -51,15 +51,17 @@ def flatten(entry: Entry) -> Iterator[Entry]:
 
 
 def nest(entries: list[Entry]) -> dict[str, Any]:
-    """The entries as nested dictionaries. Later ones win."""
+    """The entries as nested dictionaries. Later ones win. A set's bare path is short for its `source`."""
     tree: dict[str, Any] = {}
     for entry in entries:
         node = tree
         for part in entry.setting[:-1]:
             child = node.get(part)
             if not isinstance(child, dict):
-                # A bare path is short for a set's `source`, so refining the set keeps it.
                 child = node[part] = {"source": child} if isinstance(child, str) else {}
             node = child
-        node[entry.setting[-1]] = entry.value
+        last = entry.setting[-1]
+        if isinstance(node.get(last), dict) and isinstance(entry.value, str) and entry.setting[0] == "data":
+            node, last = node[last], "source"
+        node[last] = entry.value
     return tree

@@ -2,17 +2,14 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from fairtrain.data.settings import GeneratedData
-from fairtrain.data.splits import open_splits
 from orchestrator.execution.messages import TrialReport
 from orchestrator.execution.optimiser import Optimiser
 from orchestrator.execution.session import Session
 from orchestrator.spec.search import Search
 from orchestrator.store import Store
 from orchestrator.store.records import Objective, SearchRecord
-from tests.studying import debug_run, scores, write_study
+from tests.studying import debug_run, scores, write_faces, write_study
 
 SEARCH = """
 seeds: [0, 1]
@@ -121,11 +118,7 @@ def test_a_constraint_picks_from_the_front_of_seed_averages(tmp_path, capsys):
 
 def test_the_test_set_changes_no_decision(tmp_path):
     for name, seed in (("train", 0), ("test_a", 1), ("test_b", 2)):
-        faces = open_splits(GeneratedData(identities=30, images=4, seed=seed), False).train
-        for index, pixels in enumerate(faces.read(range(len(faces)), 32)):
-            person = tmp_path / name / f"{name}{faces.labels[index]}"
-            person.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pixels).save(person / f"{index}.png")
+        write_faces(tmp_path / name, seed)
     for name in ("test_a", "test_b"):
         spec = write_study(tmp_path, SEARCH + f"base: {{data: {{source: train, test: {name}}}}}")
         assert debug_run(spec, tmp_path / f"out_{name}") == 0

@@ -5,7 +5,8 @@ import pytest
 from orchestrator.plan import code
 from orchestrator.plan.capacity import Capacity, Machine, Shape
 from orchestrator.spec.schema import Resources
-from tests.studying import ROOT, call, debug_run, scores, weights, write_study
+from orchestrator.store import Store
+from tests.studying import ROOT, call, debug_run, scores, weights, write_faces, write_study
 
 PARTITIONS = """
 seeds: [0]
@@ -156,3 +157,25 @@ def test_a_probe_prices_the_missing_work(tmp_path, plan):
     assert cost["disk_bytes"] == pytest.approx(stored, rel=0.1)
     assert cost["device_hours"] > 0
     assert plan(spec, "--probe")["cost"]["device_hours"] == 0
+
+
+def test_moving_or_relabelling_data_trains_nothing_and_editing_it_does(tmp_path, plan):
+    def study(folder, label):
+        lines = "".join(f"faces{number},{label}\n" for number in range(30))
+        (tmp_path / "labels.csv").write_text(f"identity,age\n{lines}")
+        base = f"data: {{source: {folder}, attributes: labels.csv}}, method: {{name: invreg, source: random}}"
+        return write_study(tmp_path, f"seeds: [0]\nbase: {{{base}}}\nfigures: [{{kind: partition_makeup}}]")
+
+    write_faces(tmp_path / "faces")
+    assert debug_run(study("faces", "young"), tmp_path / "out") == 0
+    (tmp_path / "faces").rename(tmp_path / "moved")
+    spec, store = study("moved", "old"), Store(tmp_path / "out")
+    assert plan(spec)["epochs_to_train"] == 0
+    assert debug_run(spec, tmp_path / "out") == 0
+    link = next(link for link in store.study("study").runs[0].scores if link.protocol == "partition_makeup")
+    assert json.loads(store.arrays(link.key)["makeups"][0]) == {"age": {"old": [9, 9]}}
+
+    for person in (tmp_path / "moved").iterdir():
+        first, second = sorted(person.iterdir())[:2]
+        first.write_bytes(second.read_bytes())
+    assert plan(spec)["epochs_to_train"] == 4

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,7 @@ from benchmarks.report import PROVENANCE
 from orchestrator.report.figures import faces, identities, overview, partitions
 from orchestrator.report.figures.style import NothingToDraw
 from orchestrator.report.results import Results
-from orchestrator.store.records import ScoreLink, ScoreRecord, StateRecord
+from orchestrator.store.records import ScoreLink, ScoreRecord
 from tests.report.stores import put_study
 
 IMAGES = np.zeros((2, 8, 8, 3), np.uint8)
@@ -19,10 +21,6 @@ def axes(store, draw, figure, protocol=None, arrays=None, generated=True):
     for data in study.data:
         data.generated = generated
     for run in study.runs:
-        makeup = {"race": {"A": [1, 1], "B": [1, 1]}, "race × gender": {"A × f": [3, 1], "B × f": [0, 2]}}
-        store.put_state(
-            run.state, StateRecord(history=[{"partitions": [{"makeup": makeup}]}], provenance=PROVENANCE)
-        )
         if protocol:
             run.scores.append(ScoreLink(key=run.state, split="test", protocol=protocol, rate=None, epoch=10))
             store.put_scores(run.state, ScoreRecord(scores=[], provenance=PROVENANCE), arrays(run))
@@ -71,7 +69,9 @@ def test_each_group_has_a_density_around_its_own_values(store):
 
 
 def test_makeup_shares_out_each_crossed_group(store):
-    ax, _ = axes(store, partitions.partition_makeup, {"kind": "partition_makeup"})
+    makeup = {"race": {"A": [1, 1], "B": [1, 1]}, "race × gender": {"A × f": [3, 1], "B × f": [0, 2]}}
+    kind, arrays = "partition_makeup", {"makeups": [json.dumps(makeup)]}
+    ax, _ = axes(store, partitions.partition_makeup, {"kind": kind}, kind, lambda run: arrays)
     assert [bar.get_width() for bar in ax.patches] == [75, 0, 25, 100]
 
 

@@ -1,11 +1,13 @@
 """Who is in each subset of INV-REG's partitions."""
 
+import json
 from typing import Any
 
 import numpy as np
 
 from orchestrator.layout import Figure
-from orchestrator.report.figures.style import COLOURS, INK, Chart, chosen_rows, legend, need, panels, wrap
+from orchestrator.report.figures.identities import stored_arrays
+from orchestrator.report.figures.style import COLOURS, INK, Chart, legend, need, panels, wrap
 from orchestrator.report.results import Results
 
 _HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx")
@@ -13,16 +15,13 @@ _HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx")
 
 def partition_makeup(results: Results, spec: Figure) -> Chart:
     # Subset numbers mean nothing from one seed to the next, so seeds cannot be averaged.
-    rows = chosen_rows(results, spec.rows)
-    first_runs = {run.row: run for run in reversed(results.study.runs) if results.history(run)}
     makeups = {}
-    for run in (first_runs[row] for row in rows if row in first_runs):
-        learned = [partition for entry in results.history(run) for partition in entry.get("partitions", [])]
-        for number, partition in enumerate(learned, 1):
-            makeup = partition["makeup"]
+    for row, by_seed in stored_arrays(results, spec, "partition_makeup").items():
+        seed, arrays = next(iter(by_seed.items()))
+        for number, makeup in enumerate(map(json.loads, arrays["makeups"]), 1):
             attribute = spec.attribute or max(makeup, key=lambda name: name.count("×"), default=None)
             if attribute in makeup and spec.partition in (None, number):
-                makeups[f"{wrap(run.row, 28)}\npartition {number}, seed {run.seed}"] = makeup[attribute]
+                makeups[f"{wrap(row, 28)}\npartition {number}, seed {seed}"] = makeup[attribute]
     need(makeups, f"a partition with its make-up by {spec.attribute or 'an attribute'}")
 
     values = sorted({value for makeup in makeups.values() for value in makeup})
