@@ -31,11 +31,13 @@ def add_races(faces: FaceSet, path: Path, races: Sequence[str] | None) -> FaceSe
 
 
 def find_race_list(faces: FaceSet, rec: Path) -> Path | None:
-    """The race list beside a `.rec`, or the one a folder up if its labels are mostly this set's."""
-    ours = set(faces.identities)
+    """The race list beside a `.rec`, or the one a folder up if it mostly describes this set."""
+    # Every set counts its labels from 0, so only their numbers of images tell two sets apart.
+    ours = set(zip(faces.identities, np.bincount(faces.labels).tolist(), strict=True))
 
     def likeness(path: Path) -> float:
-        theirs = set(map(str, _votes(path)[0].tolist()))
+        labels, _, lines = _votes(path)
+        theirs = set(zip(map(str, labels.tolist()), lines.tolist(), strict=True))
         return len(ours & theirs) / len(ours | theirs)
 
     for folder, least in ((rec.parent, 0), (rec.parent.parent, 0.5)):

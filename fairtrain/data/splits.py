@@ -49,9 +49,15 @@ class Splits:
         return self._opened[name]
 
     def overlap(self, names: Iterable[str]) -> list[str]:
-        """A sentence for each way in which the training set shares people or images with those sets."""
-        present = [name for name in names if name != "train" and (name != "validation" or self.validation)]
-        return [line for name in present for line in describe_overlap(self.train, self.named(name), name)]
+        """A sentence for each way in which those sets share people or images with training or selection."""
+        sentences = []
+        for name in names:
+            if name == "train" or (name == "validation" and not self.validation):
+                continue
+            sentences += describe_overlap(self.train, self.named(name), name)
+            if self.selects and name != "validation" and self.validation:
+                sentences += describe_overlap(self.validation, self.named(name), name, "validation")
+        return sentences
 
     def _open(self, name: str) -> FaceSet:
         settings = self.settings

@@ -153,6 +153,18 @@ def test_bupt_races_come_from_the_side_list(tmp_path):
         open_faces(folder, "race")
 
 
+def test_the_race_list_of_a_neighbouring_set_is_not_taken(tmp_path):
+    folder = copy("bupt_style", tmp_path)
+    own = folder / "train_balancedface.lst"
+    labels = {line.split()[1] for line in own.read_text().splitlines()}
+    other = "".join(f"m.{label}/{n}.jpg\t{label}\t0\n" for label in sorted(labels) for n in range(7))
+    put(tmp_path / "other.lst", other)
+    own = own.rename(tmp_path / own.name)
+    assert len(open_faces(folder).attribute("race").names) == 4
+    own.unlink()
+    assert open_faces(folder).attributes == {}
+
+
 def test_a_list_one_folder_up_may_belong_to_another_set(tmp_path):
     put(tmp_path / "train_balancedface.lst", "".join(f"a/{n}.jpg\t{n}\t0\n" for n in range(100)))
     assert open_faces(copy("im2rec", tmp_path)).attributes == {}

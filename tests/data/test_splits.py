@@ -70,6 +70,14 @@ def test_overlap_is_found_by_name_and_by_image(grouped, tmp_path):
     assert "2 of the 2 images" in images
 
 
+def test_selecting_on_the_test_people_is_reported(grouped):
+    settings = FileData(source=WRITTEN / "im2rec", validation=grouped, test=grouped)
+    names, images = open_splits(settings, selects=True).overlap(["test"])[-2:]
+    assert "31 of the 31 identities" in names and "a validation identity" in names
+    assert "are also validation images" in images
+    assert "validation" not in "".join(open_splits(settings, selects=False).overlap(["test"]))
+
+
 def test_equal_groups_draws_as_many_as_the_smallest_has(tmp_path):
     write_folder(tmp_path, ["a/1", "a/2", "a/3", "a/4", "b/5", "b/6"])
     settings = GeneratedData(sets={"tones": {"source": tmp_path, "equal_groups": True}})
