@@ -10,20 +10,31 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.loading import batches
 
 _SHARED_ROWS = 1 << 16
 
 
-def embed(network: nn.Module, faces: FaceSet, device: torch.device | str, mirror: bool = False) -> Tensor:
-    """Raw float32 embeddings on the CPU; with `mirror`, each plus its mirror image's. See `embed_views`."""
-    return embed_views(network, faces, device, [mirror])[mirror]
+def embed(
+    network: nn.Module,
+    faces: FaceSet,
+    device: torch.device | str,
+    mirror: bool = False,
+    dtype: torch.dtype = torch.float32,
+) -> Tensor:
+    """Raw embeddings, held as `dtype` on the CPU; with `mirror`, each plus its mirror image's."""
+    return embed_views(network, faces, device, [mirror], dtype)[mirror]
 
 
 @torch.no_grad()
 def embed_views(
-    network: Any, faces: FaceSet, device: torch.device | str, mirrors: Collection[bool]
+    network: Any,
+    faces: FaceSet,
+    device: torch.device | str,
+    mirrors: Collection[bool],
+    dtype: torch.dtype = torch.float32,
 ) -> dict[bool, Tensor]:
     """`embed` for each value of `mirror` that is wanted, in one pass and in evaluation mode.
 
@@ -32,14 +43,14 @@ def embed_views(
     device, size = torch.device(device), network.input_size
     # A CPU is fastest while a batch's activations stay in its cache.
     batch_size = max(8, 64 * 32**2 // size**2) if device.type == "cpu" else 256
-    rank, workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+    rank, workers = distributed.rank(), distributed.workers()
     shares = [range(*ends) for ends in pairwise(len(faces) * part // workers for part in range(workers + 1))]
     mine = shares[rank]
     index_batches = [np.arange(start, min(start + batch_size, mine.stop)) for start in mine[::batch_size]]
     with _evaluating(network, workers):
         # Asking the network for the width also serves a worker whose share is empty.
         width = network(torch.zeros(1, 3, size, size, device=device)).shape[1]
-        views = {mirror: torch.empty(len(faces), width) for mirror in sorted(mirrors)}
+        views = {mirror: torch.empty(len(faces), width, dtype=dtype) for mirror in sorted(mirrors)}
         for indices, images in zip(index_batches, batches(faces, index_batches, size, device), strict=True):
             plain = network(images)
             for mirror, view in views.items():
@@ -59,8 +70,7 @@ def _evaluating(network: nn.Module, workers: int) -> Iterator[None]:
     """Evaluation mode with rank 0's BatchNorm statistics, so that all shares come from one network."""
     modes = [(module, module.training) for module in network.modules()]
     own = [(buffer, buffer.clone()) for buffer in network.buffers()] if workers > 1 else []
-    for buffer, _ in own:
-        dist.broadcast(buffer, 0)
+    distributed.adopt_first(*network.buffers())
     network.eval()
     try:
         yield

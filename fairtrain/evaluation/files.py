@@ -9,7 +9,7 @@ import torch
 
 from fairtrain.data.faceset import Attribute, FaceSet
 from fairtrain.data.sources import DEFAULT_GROUPS
-from fairtrain.data.tables import Table, column_name, comparable, read_table
+from fairtrain.data.tables import Table, column_name, read_table
 from fairtrain.errors import DivergedError, InputError, suggest
 from fairtrain.evaluation.allpairs import all_pairs
 from fairtrain.evaluation.people import People
@@ -59,7 +59,7 @@ def score_embeddings(
             f"{embeddings} has {len(matrix):,} rows but {labels} has {len(table):,} labels. "
             "They must match row for row."
         )
-    identities = Attribute.of(list(map(comparable, table.filled("identity")))).codes
+    identities = Attribute.of(table.filled("identity")).codes
     groups, notes = _read_groups(table, group)
     try:
         people = People.of(matrix, identities, groups, place)
@@ -162,4 +162,4 @@ def _read_groups(table: Table, group: str | None) -> tuple[Attribute | None, lis
         return None, [hint] if others else []
     if name not in table:
         raise InputError(f'{table.path} has no column "{group}". {suggest(group, table.columns)}')
-    return Attribute.of(list(map(comparable, table[name]))), []
+    return Attribute.of(table[name]), []

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
+from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
 from fairtrain.embedding import embed_views
 from fairtrain.errors import DivergedError, InputError, suggest
@@ -60,7 +60,7 @@ def evaluate(
     )
     if not all(view.sum().isfinite() for view in views.values()):
         raise DivergedError(f"The network's embeddings of {faces.source} are not finite.")
-    if dist.is_initialized() and dist.get_rank() > 0:
+    if distributed.rank() > 0:
         return [Result([]) for _ in evaluations]
 
     @cache

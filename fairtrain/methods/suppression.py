@@ -80,7 +80,7 @@ class Game:
     def __init__(self, method: "Pass", features: Tensor, labels: np.ndarray, groups_C: np.ndarray, run: Run):
         self.settings, self.generator = method.settings, method.generator
         self.features, self.device = features, run.device
-        self.labels, self.groups = torch.from_numpy(labels), torch.from_numpy(groups_C[labels]).long()
+        self.labels, self.groups = torch.tensor(labels), torch.from_numpy(groups_C[labels]).long()
         self.group_count = int(groups_C.max()) + 1
         self.random = stream(run.seed, "pass")
         self.sampler = BalancedSampler(labels, groups_C, self.random)
@@ -172,7 +172,7 @@ class Pass(Method):
 
     def second_stage(self, run: Run) -> dict[str, Any]:
         groups_C = run.faces.identity_attribute(str(run.faces.group)).codes
-        features = embed(run.model, run.faces, run.device).cpu()
+        features = embed(run.model, run.faces, run.device)
         self.generator.requires_grad_(True)
         record = Game(self, features, run.faces.labels, groups_C, run).play()
         self.generator.requires_grad_(False)

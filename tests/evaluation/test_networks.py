@@ -93,6 +93,8 @@ def embed_on_rank(rank, folder):
     network, faces = small_network(), splits().train
     network.bn2.running_mean += rank
     shares = [embed(network, faces.subset(np.arange(size)), "cpu") for size in (1, 33)]
+    halved = embed(network, faces.subset(np.arange(33)), "cpu", dtype=torch.bfloat16)
+    assert halved.equal(shares[1].bfloat16())
     torch.save((shares, network.bn2.running_mean), folder / f"{rank}.pt")
     dist.destroy_process_group()
 

@@ -6,6 +6,7 @@ import torch
 
 from fairtrain.methods.base import Step
 from fairtrain.methods.bias import bias_difference, measure_bias
+from fairtrain.methods.invreg.learning import learn_partition
 from fairtrain.methods.mixup import mix
 from fairtrain.methods.suppression import BalancedSampler
 from tests.training.runs import QUICK_PASS, comparable, train, trainer
@@ -13,6 +14,33 @@ from tests.training.runs import QUICK_PASS, comparable, train, trainer
 
 def partitions(run):
     return [(entry["epoch"], record) for entry in run.history for record in entry.get("partitions", [])]
+
+
+@pytest.mark.parametrize(("precision", "itemsize"), [("float32", 4), ("float16", 2)])
+def test_a_16_bit_run_learns_partitions_from_half_the_memory(precision, itemsize, monkeypatch):
+    held = []
+
+    def learn(embeddings, *rest):
+        held.append(embeddings.itemsize)
+        return learn_partition(embeddings, *rest)
+
+    monkeypatch.setattr("fairtrain.methods.invreg.method.learn_partition", learn)
+    ((_, record),) = partitions(train(trainer("invreg", partitions=1, train={"precision": precision}), 2))
+    assert held == [itemsize] and record["objective"] < 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "run", [{"method": "pass", **QUICK_PASS}, {"method": "invreg", "start": "principal"}]
+)
+def test_labels_may_be_read_only_as_the_cache_maps_them(run):
+    run = trainer(**run, train={"epochs": 2})
+    run.faces.labels.flags.writeable = False
+    torch.set_warn_always(True)
+    try:
+        assert np.isfinite(train(run).history[-1]["loss"])
+    finally:
+        torch.set_warn_always(False)
 
 
 def test_each_partition_is_recorded():

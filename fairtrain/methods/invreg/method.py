@@ -54,7 +54,10 @@ class InvReg(Method):
         epochs = run.setup.train.epochs
         self.weight = self.settings.weight_at(run.epoch, epochs)
         self.first_active = self.settings.active(run.epoch, epochs)[0]
-        embeddings = cache(lambda: embed(run.model, run.faces, run.device))
+        # Every worker holds the whole set's embeddings. bfloat16 halves them and cannot overflow.
+        full = run.setup.train.effective_precision(run.device.type) == "float32"
+        dtype = torch.float32 if full else torch.bfloat16
+        embeddings = cache(lambda: embed(run.model, run.faces, run.device, dtype=dtype))
         records = []
         for _ in range(self.settings.partition_epochs(epochs).count(run.epoch)):
             number = len(self.subsets)

@@ -19,7 +19,7 @@ def principal_start(
     units_MD: Tensor, labels_M: np.ndarray, subsets: int, earlier: Iterable[Tensor]
 ) -> Tensor:
     """Logits (C×K) that spread the identity means' K − 1 leading directions evenly over the subsets."""
-    means_CD = normalize(_sums(units_MD, torch.from_numpy(labels_M).to(units_MD.device))).cpu().double()
+    means_CD = normalize(_sums(units_MD, torch.tensor(labels_M, device=units_MD.device))).cpu().double()
     means_CD -= means_CD.mean(0)
     # An earlier partition's directions are those along which its subsets' centres differ.
     taken = [_sums(means_CD, partition_C.cpu()) for partition_C in earlier]
