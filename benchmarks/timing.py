@@ -29,4 +29,7 @@ def best_seconds(*work: Callable[[], object], repeats: int = 3, device: str = "c
 
 def compare(work: str, ours: float, baseline_name: str, baseline: float, unit: str = "s") -> None:
     """Print a ratio that is above 1 when we need less than the baseline."""
-    print(f"{work}: {ours:.3g} {unit}; {baseline_name}: {baseline:.3g} {unit}; {baseline / ours:.2f}x", flush=True)
+    print(
+        f"{work}: {ours:.3g} {unit}; {baseline_name}: {baseline:.3g} {unit}; {baseline / ours:.2f}x",
+        flush=True,
+    )

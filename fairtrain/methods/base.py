@@ -115,7 +115,7 @@ class Method(nn.Module):
     @classmethod
     def influence(cls, setup: Setup, epoch: int) -> Any:
         """The values that act in an epoch, as JSON. With None, the loop trains as the baseline does."""
-        return setup.method.model_dump(mode="json")
+        return setup.method.model_dump()  # paths stay paths, so that a store can go by their content
 
     @classmethod
     def uses_attributes(cls, setup: Setup) -> bool:

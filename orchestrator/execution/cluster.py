@@ -107,12 +107,15 @@ class Cluster:
             RAY_AUTH_MODE="token",
             RAY_AUTH_TOKEN=self.token,
         )
+        machine = Capacity.local().machines[0]  # Ray itself would ignore the cores that we are confined to
         start_watchdog(self.scratch)
         try:
             import ray
 
             context = ray.init(
                 address="local",
+                num_cpus=int(machine.cpus),
+                num_gpus=int(machine.gpus),
                 _temp_dir=str(self.scratch),
                 dashboard_port=0,
                 object_store_memory=100 * 2**20,

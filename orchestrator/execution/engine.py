@@ -16,6 +16,7 @@ from orchestrator.store.locks import Claim
 from orchestrator.store.records import FailureRecord
 
 MOST_LOSSES = 3  # of its workers, with no epoch saved between them, before a run counts as failed
+MOST_FRUITLESS = 4  # segments in a row that end well, and yet leave a run where it was
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Engine:
         self._on_end = on_end
         self._ready: set[str] = set()
         self._losses: Counter[RunPlan] = Counter()
+        self._fruitless: Counter[RunPlan] = Counter()
 
     def dispatch(self, expected: Mapping[Shape, int]) -> None:
         """Give every idle lane the most urgent segment that can start."""
@@ -91,8 +93,17 @@ class Engine:
                     )
                     for other in doomed:
                         self._end(other, failure)
-                elif run in self.backlog and not self.backlog.segments(run):
-                    self._end(run, None)
+                elif run in self.backlog:
+                    self._review(active.segment)
+
+    def _review(self, finished: Segment) -> None:
+        run = finished.run
+        if not (left := self.backlog.segments(run)):
+            self._end(run, None)
+            return
+        self._fruitless[run] = self._fruitless[run] + 1 if left[0].start == finished.start else 0
+        if self._fruitless[run] > MOST_FRUITLESS:
+            self._end(run, Failure(f"What its workers write does not appear in {self.store.results}."))
 
     def _lost(self, lost: Lost) -> None:
         to_blame = self.lanes.forget(lost.lanes, lost.reason)

@@ -69,15 +69,16 @@ class WorkerGroups:
             if problem := self._capacity.shortfall(shape):
                 raise ExecutionError(f"The cluster is too small for what is left: {problem}.")
         served = {self.shapes[lane] for group in self._groups if group.started for lane in group.lanes}
-        # Runs that wait for their first lane come before trials that are not yet proposed.
-        starving = waiting.keys() - served - expected.keys()
+        # Runs that wait for their first lane come before other shapes' trials that are not yet proposed.
+        unserved = waiting.keys() - served
+        wanted = Counter(waiting) + Counter(
+            {shape: count for shape, count in expected.items() if not unserved - {shape}}
+        )
         for group in list(self._groups):
-            shape = self.shapes[group.lanes[0]]
-            spare = shape not in waiting and (shape not in expected or waiting.keys() - served)
-            if spare and idle.issuperset(group.lanes):
+            if self.shapes[group.lanes[0]] not in wanted and idle.issuperset(group.lanes):
                 self._retire(group)
         free = Counter(shape for lane, shape in self.shapes.items() if lane not in self._jobs)
-        for shape, count in (Counter(waiting) + Counter({} if starving else expected)).items():
+        for shape, count in wanted.items():
             if (count := count - free[shape]) > 0:
                 count = min(count, self._capacity.room(shape, self.shapes.values()))
                 bundled = self._bundles and shape.workers == 1 and not shape.gpus and count

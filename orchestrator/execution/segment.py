@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import platform
 import time
 import traceback
 from collections.abc import Callable
@@ -91,6 +92,8 @@ class SegmentRunner:
             self._writer.shutdown()
 
     def _check_inputs(self) -> None:
+        if not self.store.study_names():
+            raise InputError(f"The worker on {platform.node()} cannot reach {self.store.results}.")
         if edited := [part for part, code in self.run.code.items() if fingerprint(part) != code]:
             raise InputError(
                 f"The worker's code for {', '.join(edited)} is not the driver's. "

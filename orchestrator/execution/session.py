@@ -1,7 +1,7 @@
 """One invocation of a study: its rows' runs, its searches, and the rows that those choose."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from orchestrator.errors import ExecutionError
@@ -50,6 +50,8 @@ class Session:
             lanes.wait(SECONDS_BETWEEN_UPDATES if self.unfinished or self.engine.active else 0, self._handle)
         self.observer.progressed(meter.read())
         if not self.failures:
+            self.plan.code_before = {}
+            self.plan.save()
             drop_unneeded(self.store, self.engine.written)
 
     def _expected(self) -> Counter[Shape]:
@@ -91,6 +93,7 @@ class Session:
             self._trial_of[run] = watch
             if self.backlog.segments(run):
                 self.backlog.add(run, 0)
+        self._note_unfinished(self.plan.searches[wanted.search])
         self._report(watch)
 
     def _report(self, watch: TrialWatch) -> None:
@@ -112,6 +115,13 @@ class Session:
             self.observer.say(f"{label} is ruled out: {trial.error}")
         if not search.trials_left:
             self._conclude(search)
+        self._note_unfinished(search, set() if trial.retry else {key for run in runs for key in run.keys})
+
+    def _note_unfinished(self, search: SearchPlan, ended: Collection[str] = ()) -> None:
+        """Save the study, with the states that a trial might be resumed from."""
+        kept = set() if search.record.winner is not None else set(search.record.unfinished) - set(ended)
+        under_way = (run for run, watch in self._trial_of.items() if watch.record is search.record)
+        search.record.unfinished = sorted(kept.union(*(run.keys for run in under_way)))
         self.plan.save()
 
     def _conclude(self, search: SearchPlan) -> None:

@@ -22,7 +22,7 @@ def export_run(
 ) -> Path:
     """Write a run's network as `weights` or `onnx`, and return the file."""
     study = store.study(name)
-    rows = {each.name: each for each in study.rows}
+    rows = {each.name: each for each in study.rows if each.settings}
     if row is None and len(rows) == 1:
         row = next(iter(rows))
     if row is None or row not in rows:
@@ -34,6 +34,7 @@ def export_run(
     content = store.checkpoints.read(run.state)
     if content is None:
         cause = "was damaged" if store.checkpoints.is_damaged(run.state) else "is not in the store"
+        store.checkpoints.ask_for(run.state)
         raise InputError(
             f'The checkpoint of "{row}" with seed {seed} {cause}. Run the study again to train it.'
         )

@@ -2,11 +2,11 @@
 
 import os
 import pickle
-import sys
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+import psutil
 import ray
 
 from orchestrator.execution.messages import ENGINE, Finished, Job, Ready, Retire, Stop
@@ -109,12 +109,15 @@ def _meet(orders: Orders, rank: int, size: int) -> None:
 
     backend = "gloo" if orders.device_type == "cpu" else "cpu:gloo,cuda:nccl"
     store: dist.Store
+    host = ray.util.get_node_ip_address()
+    # Gloo would go by the host's name, which often resolves to an address that other nodes cannot reach.
+    own = [name for name, found in psutil.net_if_addrs().items() if host in (each.address for each in found)]
     if orders.meeting_file:
-        loopback = "lo0" if sys.platform == "darwin" else "lo"
-        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        os.environ.update(GLOO_SOCKET_IFNAME=own[0], NCCL_SOCKET_IFNAME=own[0])
         store = dist.FileStore(orders.meeting_file, size)
     else:
-        host = ray.util.get_node_ip_address()
+        if own:
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", own[0])
         server = dist.TCPStore(host, 0, size, is_master=True, wait_for_workers=False) if rank == 0 else None
         host, port = broadcast_from_rank_zero((host, server.port) if server else None)
         store = server or dist.TCPStore(host, port, size)

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from orchestrator.spec.schema import Resources
 
@@ -53,6 +55,9 @@ class Capacity:
         import torch
 
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        with suppress(OSError, ValueError):  # a container's quota, if there is one
+            quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+            cpus = min(cpus, max(1, quota // period))
         return cls((Machine(cpus, torch.cuda.device_count()),))
 
     def shape(self, resources: Resources) -> Shape:

@@ -87,10 +87,14 @@ def plan_search(
         [(each.metric, each.group) for each in part] for part in (record.objectives, record.constraints)
     ]
     record.context = digest(
-        targets, search.prunes and record.objectives[0].direction, planner.scored_with(samples[0][0])
+        search.sampler,
+        search.sampler_seed,
+        targets,
+        search.prunes and record.objectives[0].direction,
+        planner.scored_with(samples[0][0]),
     )
     plan = SearchPlan(family, search, record, samples)
-    return plan, _resume(plan, planner, earlier) if earlier and earlier.trials else []
+    return plan, _resume(plan, planner, earlier) if earlier else []
 
 
 def _described(values: Range | tuple[Any, ...]) -> dict[str, Any]:
@@ -111,6 +115,7 @@ def _resume(plan: SearchPlan, planner: Planner, earlier: SearchRecord) -> list[s
             run.keys[-1] for run in plan.trial_runs(planner, 0, trial.point)
         ]
 
+    record.unfinished = earlier.unfinished
     finished = [trial for trial in earlier.trials if not trial.retry]
     record.trials = [trial for trial in finished if earlier.context == record.context and still_holds(trial)]
     changes = [
@@ -129,7 +134,7 @@ def _resume(plan: SearchPlan, planner: Planner, earlier: SearchRecord) -> list[s
         if same and not plan.trials_left:
             record.front, record.winner, record.importance = earlier.front, earlier.winner, earlier.importance
         return []
-    cause = "; ".join(changes) or "its objective, settings, data or code are different"
+    cause = "; ".join(changes) or "its objective, sampler, settings, data or code are different"
     return [
         f'The search "{name}" has changed: {cause}. '
         f"It goes on from {len(record.trials)} of its {len(finished)} finished trials."

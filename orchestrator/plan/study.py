@@ -1,5 +1,7 @@
 """A study against a store: its runs, its searches, its record, and why anything has to be redone."""
 
+from contextlib import suppress
+
 from fairtrain.data.faceset import FaceSet
 from fairtrain.errors import InputError, suggest
 from orchestrator.plan.backlog import Backlog
@@ -41,6 +43,7 @@ class StudyPlan:
                     self.add_row(line.name, winner)
         self._check_figures()
         self.sample_runs = [run for search in self.searches for runs in search.samples for run in runs]
+        self.code_before = self._superseded(self._code())
         self.data = self._describe_data()
         self.notes = list(
             dict.fromkeys(
@@ -96,6 +99,13 @@ class StudyPlan:
             )
             for row, _ in self.ordered_rows()
         ]
+        if study.lines[0].name not in self.rows:  # no other row may pass for the baseline meanwhile
+            rows.insert(
+                0,
+                RowRecord(
+                    name=study.lines[0].name, variant=study.lines[0].variant, point={}, settings={}, data=""
+                ),
+            )
         record = StudyRecord(
             name=study.name,
             description=study.description,
@@ -109,6 +119,7 @@ class StudyPlan:
             searches=[search.record for search in self.searches],
             data=self.data,
             code=self._code(),
+            code_before=self.code_before,
         )
         self.store.put_study(record)
 
@@ -122,11 +133,21 @@ class StudyPlan:
     def _accept_code(self) -> None:
         if not self.earlier:
             raise InputError(f'--accept-code: there are no earlier results of "{self.study.name}" to accept.')
-        for part, old in self.earlier.code.items():
-            try:
-                self.planner.accepted_code[fingerprint(part)] = old
-            except KeyError:  # a plugin that the study no longer uses
-                continue
+        current = {}
+        for part in self.earlier.code:
+            with suppress(KeyError):  # a plugin that the study no longer uses
+                current[part] = self.planner.hashed_code(part)
+        self.planner.accepted_code |= {
+            fingerprint(part): old for part, old in self._superseded(current).items()
+        }
+
+    def _superseded(self, current: dict[str, str]) -> dict[str, str]:
+        """For each edited component, its fingerprint before the edit."""
+        before = {}
+        for part, last in self.earlier.code.items() if self.earlier else ():
+            if self.earlier and part in current:
+                before[part] = self.earlier.code_before.get(part, last) if current[part] == last else last
+        return {part: old for part, old in before.items() if old != current[part]}
 
     def _check_figures(self) -> None:
         names = [name for line in self.study.lines for name in (line.name, line.variant) if name]
@@ -153,8 +174,7 @@ class StudyPlan:
         """Why results that the study had before no longer count."""
         if not self.earlier:
             return []
-        code = self._code()
-        edited = [part for part, old in self.earlier.code.items() if code.get(part, old) != old]
+        edited = list(self.code_before)
         reasons = []
         if edited:
             reasons.append(

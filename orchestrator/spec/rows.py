@@ -36,7 +36,7 @@ class Family:
 
     def row(self, point: dict[str, Any] | None = None) -> Row:
         """The row at a point of the search's space, or the only row if there is no search."""
-        chosen = self.fixed + [at(axis, point[axis.name]) for axis in self.axes if point]
+        chosen = self.fixed + [at(axis, _as_written(axis, point[axis.name])) for axis in self.axes if point]
         leaves = [leaf for entry in chosen for leaf in flatten(entry)]
         for leaf in leaves:
             check_known(leaf)
@@ -72,6 +72,11 @@ class Family:
 
 def at(axis: Entry, value: Any) -> Entry:
     return Entry(axis.setting, value, axis.document, axis.key)
+
+
+def _as_written(axis: Entry, value: Any) -> Any:
+    """The axis's own copy of a choice, which for a relative path knows its folder."""
+    return value if isinstance(axis.value, Range) else axis.value[axis.value.index(value)]
 
 
 def grid_points(axes: list[Entry]) -> Iterator[list[Entry]]:

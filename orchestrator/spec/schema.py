@@ -37,7 +37,7 @@ class StudyFile(Varied):
 
     name: Annotated[str, AfterValidator(_folder_name)] | None = Field(None, coerce_numbers_to_str=True)
     """The study's folder among the results. The default is the file's name."""
-    description: str = ""
+    description: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
     """A sentence for the report."""
     extends: InputPath | None = None
     """A recipe, or another study, to start from. `base` is merged, and any other key replaces its own."""

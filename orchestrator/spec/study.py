@@ -118,13 +118,16 @@ class _Expansion:
         self._check_size(seeds)
         self._check_keys()
         lines: list[Row | Family] = []
-        rows: list[Row] = []
+        expanded = []
         for variant in self.variants:
-            own_lines, own_rows = self._expand(variant)
-            self._check_effect(variant.entries + variant.grid + variant.space, own_rows)
+            own_lines, rows = self._expand(variant)
             lines += own_lines
-            rows += own_rows
-        self._check_effect(self.own_base + self.grid + self.space + self.overrides, rows)
+            expanded.append((variant, rows))
+        self._check_overrides(expanded)
+        for variant, rows in expanded:
+            self._check_effect(variant.entries + variant.grid + variant.space, rows)
+        shared = self.own_base + self.grid + self.space + self.overrides
+        self._check_effect(shared, [row for _, rows in expanded for row in rows])
         _check_distinct(lines)
         return lines
 
@@ -176,14 +179,35 @@ class _Expansion:
                         f"{axis.name} is already varied at {earlier.document.where(earlier.key)}."
                     )
             self._refuse_overrides(axes)
+
+    def _check_overrides(self, expanded: list[tuple[_Variant, list[Row]]]) -> None:
+        """Refuse to flatten a setting in which the variants differ, written down or not."""
         for override in self.overrides:
-            written = [
-                entry
-                for variant in self.variants
-                for entry in variant.entries
-                if entry.setting == override.setting
-            ]
-            self._refuse_overrides([entry for entry in written if entry.value != written[0].value])
+            section, key = override.setting[:2]
+            values = []
+            for variant, rows in expanded:
+                if any((section, key) not in row.unused for row in rows):
+                    written = [
+                        entry.value
+                        for entry in self.base + variant.entries
+                        if entry.setting == override.setting
+                    ]
+                    field = type(getattr(rows[0].settings, section)).model_fields.get(key)
+                    default = (
+                        SELECTORS[section][1]
+                        if SELECTORS.get(section, ("",))[0] == key
+                        else field and field.default
+                    )
+                    values.append(written[-1] if written else default)
+            if any(value != values[0] for value in values):
+                self._refuse_overrides(
+                    [
+                        entry
+                        for variant in self.variants
+                        for entry in variant.entries
+                        if entry.setting == override.setting
+                    ]
+                )
 
     def _refuse_overrides(self, varied: list[Entry]) -> None:
         for override in self.overrides:

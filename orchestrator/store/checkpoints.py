@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.store.files import read_checked, write_checked
+from orchestrator.store.files import read_checked, write_atomic, write_checked
 
 KEPT = ""
 ROLLING = ".rolling"  # the end of a run's latest epoch; replaced by the next
@@ -33,7 +33,7 @@ class Checkpoints:
             if path.exists():
                 path.unlink(missing_ok=True)
                 if kind == KEPT:
-                    self.path(key, DAMAGED).touch()
+                    self.ask_for(key)
         return None
 
     def write(self, key: str, kind: str, content: bytes | memoryview) -> None:
@@ -41,6 +41,10 @@ class Checkpoints:
         if kind != PARTIAL:
             self.remove(key, PARTIAL)
             self.remove(key, DAMAGED)
+
+    def ask_for(self, key: str) -> None:
+        """Have a finished run's state trained again, although its scores are stored."""
+        write_atomic(self.path(key, DAMAGED))
 
     def keep(self, key: str) -> None:
         """Turn a rolling checkpoint into a kept one."""

@@ -1,6 +1,7 @@
 """Finding what no study refers to."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from fairtrain.errors import InputError
@@ -13,26 +14,24 @@ from orchestrator.store.store import Store
 def unneeded_checkpoints(store: Store, forks: bool = False) -> list[Path]:
     """Checkpoints that no study refers to; with `forks`, also those kept only to branch from."""
     needed: set[str] = set()
-    searching = False
     for study in map(store.study, store.study_names()):
         for run in study.runs:
             needed.update([run.state], run.trail if not is_done(store, run) else () if forks else run.forks)
             needed.update(run.trail[link.epoch - 1] for link in run.scores if link.epoch and run.trail)
         for search in study.searches:
-            searching |= len(search.trials) < search.budget or any(trial.retry for trial in search.trials)
+            needed.update(search.unfinished)
             needed.update(key for trial in search.trials if trial.state == "complete" for key in trial.states)
-    # A trial that was interrupted has no record yet, so its resume point cannot be told from any other.
     return [
         path
         for path in sorted(store.checkpoints.folder.glob("[!.]*"))
-        if path.name.partition(".")[0] not in needed and not (searching and path.suffix)
+        if path.name.partition(".")[0] not in needed
     ]
 
 
 def drop_unneeded(store: Store, keys: Iterable[str]) -> None:
     """Delete the checkpoints among `keys` that a finished study no longer needs."""
     own = set(keys)
-    with collecting(store):
+    with collecting(store), suppress(InputError):  # a damaged record might refer to any of them
         if len(running_studies(store)) == 1:
             for path in unneeded_checkpoints(store):
                 if path.name.partition(".")[0] in own:

@@ -125,6 +125,8 @@ class SearchRecord(Record):
     importance: dict[str, float]
     context: str
     """A hash of all, other than the space and the budget, that the trials' results depend on."""
+    unfinished: list[str] = []
+    """The keys of the states of trials that have started and not ended."""
 
 
 class CountRecord(Record):
@@ -166,6 +168,8 @@ class StudyRecord(Record):
     data: list[DataRecord]
     code: dict[str, str]
     """The code fingerprint of each component in use."""
+    code_before: dict[str, str] = {}
+    """The fingerprints before the latest edit, until the study has been finished with the new code."""
 
 
 class FailureRecord(Record):

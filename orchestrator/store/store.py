@@ -36,10 +36,15 @@ class Store:
         self.root = self.results / ".store"
         self.checkpoints = Checkpoints(self.root / "checkpoints")
         self._format = self.root / "format.json"
-        if (
-            self._format.exists()
-            and (found := json.loads(self._format.read_bytes())["version"]) > FORMAT_VERSION
-        ):
+        try:
+            found = int(json.loads(self._format.read_bytes())["version"])
+        except FileNotFoundError:
+            found = FORMAT_VERSION
+        except (ValueError, LookupError, TypeError):
+            raise InputError(
+                f"{self._format} is damaged. Delete it, and the next run writes it again."
+            ) from None
+        if found > FORMAT_VERSION:
             raise InputError(
                 f"{self.root} has format {found}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade to open it."

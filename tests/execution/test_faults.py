@@ -110,6 +110,20 @@ def test_gc_spares_what_a_study_refers_to(tmp_path, capsys):
     }
 
 
+def test_weights_that_are_gone_are_trained_again_when_asked_for(tmp_path, clean):
+    spec, expected = clean
+    shutil.rmtree(Store(tmp_path / "clean").checkpoints.folder)
+    assert call("export", tmp_path / "clean/study", "--format", "weights") == 2
+    assert debug_run(spec, tmp_path / "clean") == 0
+    assert weights(tmp_path / "clean") == expected
+
+
+def test_work_that_never_reaches_the_store_is_not_repeated_for_ever(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("orchestrator.execution.segment.SegmentRunner.work", lambda self: None)
+    assert debug_run(write_study(tmp_path, "seeds: [0]"), tmp_path / "out") == 1
+    assert "does not appear in" in capsys.readouterr().out
+
+
 def test_two_studies_at_once_train_each_epoch_once(tmp_path):
     specs = [
         write_study(tmp_path, f"seeds: {seeds}", name)

@@ -3,13 +3,14 @@ import shutil
 import numpy as np
 import pytest
 
+from orchestrator import load_results
 from orchestrator.execution.messages import TrialReport
 from orchestrator.execution.optimiser import Optimiser
 from orchestrator.execution.session import Session
 from orchestrator.spec.search import Search
 from orchestrator.store import Store
 from orchestrator.store.records import Objective, SearchRecord
-from tests.studying import debug_run, scores, write_faces, write_study
+from tests.studying import call, debug_run, scores, write_faces, write_study
 
 SEARCH = """
 seeds: [0, 1]
@@ -112,7 +113,7 @@ def test_a_constraint_picks_from_the_front_of_seed_averages(tmp_path, capsys):
     assert run(highest) == 0
     record = search(tmp_path / "out")
     assert record.trials[record.winner].values[1] == highest
-    assert run(1.1) == 1
+    assert run(1) == 1
     assert "met the constraints" in capsys.readouterr().out
 
 
@@ -154,3 +155,28 @@ def test_the_order_in_which_trials_end_changes_nothing():
     assert forwards == trials(reversed)
     assert len({trial.point["x"] for trial in forwards.values()}) == 24
     assert max(trial.values[0] for trial in forwards.values() if trial.values) > -0.1
+
+
+def test_no_other_row_stands_in_for_a_baseline_that_has_no_winner(tmp_path):
+    text = """
+    seeds: [0, 1]
+    variants:
+      Base: {search: {trials: 1, space: {train.lr: [0.3]}, constraints: {at_least: 1}}}
+      Other: {grid: {train.lr: [0.1, 0.2]}}
+    """
+    assert debug_run(write_study(tmp_path, text), tmp_path / "out") == 1
+    differences = load_results(tmp_path / "out/study").differences
+    assert differences["mean"].drop_nulls().is_empty()
+
+
+def test_gc_spares_an_interrupted_trial(tmp_path, capsys):
+    text = (
+        "seeds: [0]\nplugins: [faulty.py]\nbase: {loss: {name: faulty}}\nsearch: "
+        "{trials: 1, space: {train.lr: [0.3]}}"
+    )
+    spec = write_study(tmp_path, text)
+    (tmp_path / "orders").write_text("raise")
+    assert debug_run(spec, tmp_path / "out") == 1
+    assert call("gc", tmp_path / "out", "--delete") == 0
+    assert debug_run(spec, tmp_path / "out") == 0
+    assert "trial 0 / seed 0 / epochs 2-4" in capsys.readouterr().out

@@ -83,7 +83,7 @@ def test_editing_a_loss_is_noticed_and_can_be_accepted(tmp_path, plan):
     )
     assert debug_run(spec, tmp_path / "out") == 0
     before = scores(tmp_path / "out")
-    plugin = tmp_path / "faulty.py"
+    plugin, runs = tmp_path / "faulty.py", Store(tmp_path / "out").study("study").runs
     plugin.write_text(
         '"""A docstring."""\n# A comment.\n' + plugin.read_text().replace("steps = 0", "steps  =  (0)")
     )
@@ -96,7 +96,10 @@ def test_editing_a_loss_is_noticed_and_can_be_accepted(tmp_path, plan):
     assert call("report", tmp_path / "out/study") == 0
     assert plan(spec, "--accept-code")["epochs_to_train"] == 0
     assert plan(spec)["epochs_to_train"] == 4
+    (tmp_path / "orders").write_text("raise")  # as when the user reads the advice, and stops the run
+    assert debug_run(spec, tmp_path / "out") == 1
     assert debug_run(spec, tmp_path / "out", "--accept-code") == 0
+    assert Store(tmp_path / "out").study("study").runs == runs
     assert plan(spec)["epochs_to_train"] == 0
     assert scores(tmp_path / "out") == before
 
@@ -178,4 +181,28 @@ def test_moving_or_relabelling_data_trains_nothing_and_editing_it_does(tmp_path,
     for person in (tmp_path / "moved").iterdir():
         first, second = sorted(person.iterdir())[:2]
         first.write_bytes(second.read_bytes())
+    assert plan(spec)["epochs_to_train"] == 4
+
+
+def test_a_plugins_file_counts_by_its_content(tmp_path, plan):
+    (tmp_path / "weighted.py").write_text("""
+from fairtrain.methods import METHODS, Method
+from fairtrain.settings import InputPath
+
+@METHODS.register("weighted")
+class Weighted(Method):
+    class Settings(Method.Settings):
+        file: InputPath
+
+    def objective(self, step):
+        return step.classify().values.mean() * float(self.settings.file.read_text())
+""")
+    for name, text in (("a.txt", "1"), ("b.txt", "2")):
+        (tmp_path / name).write_text(text)
+    start = "seeds: [0]\nplugins: [weighted.py]\nbase: {method: {name: weighted, file: a.txt}}\n"
+    spec = write_study(tmp_path, start + "search: {trials: 2, space: {method.file: [a.txt, b.txt]}}")
+    assert debug_run(spec, tmp_path / "out") == 0
+    assert plan(spec)["epochs_to_train"] == 0
+    assert debug_run(write_study(tmp_path, start), tmp_path / "out") == 0
+    (tmp_path / "a.txt").write_text("3")
     assert plan(spec)["epochs_to_train"] == 4

@@ -59,6 +59,7 @@ MISTAKES = [
         ["single objective"],
     ),
     (SEARCH + "{space: {method.weight: {low: 0, high: 1}}}", ["Write 1.0"]),
+    (SEARCH + "{space: {method.weight: [1, 2]}, constraints: {at_least: 70}}", ["fraction"]),
     (SEARCH + "{space: {eval.far: [0.1, 0.2]}}", ["eval.far", "how trials are scored"]),
     (SEARCH + "{space: {data.seed: [1, 2]}}", ["data.seed", "how trials are scored"]),
     ("base:\n\ttrain: {}", ["study.yaml:3", "tab"]),
@@ -103,9 +104,7 @@ def test_a_mistake_is_named_before_anything_starts(tmp_path, capsys, text, expec
     ],
 )
 def test_a_bad_option_is_named(tmp_path, capsys, options, expected):
-    text = (
-        "grid: {train.lr: [0.1, 0.2]}\nvariants: {A: {method: {name: baseline}}, B: {method: {name: mixup}}}"
-    )
+    text = "grid: {train.lr: [0.1, 0.2]}\nvariants: {A: , B: {method: {name: mixup}}}"
     assert call("plan", write_study(tmp_path, text), "--results", tmp_path / "out", *options) == 2
     assert expected in capsys.readouterr().err
 

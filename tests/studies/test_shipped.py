@@ -4,11 +4,9 @@ import csv
 
 import pytest
 
-from orchestrator.spec.shipped import STUDIES
+from orchestrator.spec.shipped import STUDIES, shipped_studies
 from orchestrator.spec.study import load_study
 from tests.studying import debug_run, scores
-
-SHIPPED = sorted(path for path in STUDIES.rglob("*.yaml") if path.parent.name != "recipes")
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +14,7 @@ def results(tmp_path_factory):
     return tmp_path_factory.mktemp("results")
 
 
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: str(path.relative_to(STUDIES)))
+@pytest.mark.parametrize("path", shipped_studies(), ids=lambda path: str(path.relative_to(STUDIES)))
 def test_a_shipped_study_runs_to_its_table_and_figures(path, results):
     assert debug_run(path, results, "--recipe", STUDIES / "recipes/tiny.yaml", "--set", "seeds=0") == 0
     study = load_study(path)
