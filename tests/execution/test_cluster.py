@@ -26,7 +26,7 @@ import sys
 from ray.cluster_utils import Cluster
 
 cluster = Cluster()
-options = {"num_cpus": 1, "object_store_memory": 80 * 2**20}
+options = {"num_cpus": int(sys.argv[1]), "num_gpus": int(sys.argv[2]), "object_store_memory": 80 * 2**20}
 head = cluster.add_node(include_dashboard=True, dashboard_port=0, **options)
 others = [cluster.add_node(**options) for _ in range(2)]
 raylets = {node.all_processes["raylet"][0].process.pid: node for node in others}
@@ -37,14 +37,14 @@ for line in sys.stdin:
 
 
 @pytest.fixture
-def cluster():
+def cluster(request):
     environment = os.environ | {
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": "test",
         "RAY_USAGE_STATS_ENABLED": "0",
     }
     process = subprocess.Popen(
-        [sys.executable, "-c", NODES],
+        [sys.executable, "-c", NODES, *request.param],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -59,6 +59,7 @@ def cluster():
     process.kill()
 
 
+@pytest.mark.parametrize("cluster", [("1", "0")], indirect=True, ids=["one core each"])
 def test_a_study_spans_nodes_outlives_one_and_can_be_submitted(tmp_path, cluster):
     nodes, address, dashboard, raylets, environment = cluster
     text = """
@@ -110,3 +111,42 @@ def test_a_study_spans_nodes_outlives_one_and_can_be_submitted(tmp_path, cluster
     assert submitted.returncode == 0, submitted.stdout + submitted.stderr
     assert "sign in" not in submitted.stdout  # it ran on the cluster, and started no Ray of its own
     assert len(weights(tmp_path / "out", "job")) == 1
+
+
+# The command, with workers that note which GPU Ray gave them and then train on the CPU.
+WITHOUT_CUDA = """
+import os, sys
+from orchestrator.cli import main
+from orchestrator.execution import groups, worker
+
+def serve(config, notes=sys.argv.pop()):
+    import ray, torch
+
+    def device(orders):
+        with open(notes, "a") as file:
+            share = ray.get_runtime_context().get_assigned_resources()["GPU"]
+            print(orders.device_type, os.environ["CUDA_VISIBLE_DEVICES"], share, file=file)
+        return torch.device("cpu")
+
+    worker._device = device
+    worker.serve(config)
+
+groups.serve = serve
+main()
+"""
+
+
+@pytest.mark.parametrize("cluster", [("2", "1")], indirect=True, ids=["a declared GPU each"])
+def test_a_worker_is_given_its_share_of_a_gpu(tmp_path, cluster):
+    _, address, _, _, environment = cluster
+    spec = write_study(tmp_path, "seeds: [0]\nbase: {resources: {gpus: 0.5}}")
+    options = ["run", spec, "--results", tmp_path / "out", "--address", address, tmp_path / "notes"]
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_CUDA, *options],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (tmp_path / "notes").read_text() == "cuda 0 0.5\n"
