@@ -79,18 +79,23 @@ class Loop:
     scaler, clipping, SGD, and the loss read back for the log. With `partitions` it adds IRMv1."""
 
     def __init__(
-        self, model: nn.Module, prototypes: Tensor, precision: torch.dtype, partitions: Tensor | None
+        self,
+        model: nn.Module,
+        prototypes: Tensor,
+        precision: torch.dtype,
+        partitions: Tensor | None,
+        scale: float = 64,
     ):
         self.model = model.to(memory_format=torch.contiguous_format).train()
         self.prototypes = nn.Parameter(prototypes.detach().clone())
-        self.precision, self.partitions = precision, partitions
+        self.precision, self.partitions, self.scale = precision, partitions, scale
         self.optimiser = torch.optim.SGD([*model.parameters(), self.prototypes], 0.1, 0.9, weight_decay=5e-4)
         self.scaler = torch.amp.GradScaler(prototypes.device.type, enabled=precision == torch.float16)
 
     def step(self, images: Tensor, labels: Tensor, weight: float) -> float:
         with torch.autocast(images.device.type, self.precision, enabled=self.precision != torch.float32):
             embeddings = self.model(images)
-        logits = arcface_logits(embeddings, self.prototypes, labels, 64, 0.4)
+        logits = arcface_logits(embeddings, self.prototypes, labels, self.scale, 0.4)
         loss = cross_entropy(logits, labels)
         if self.partitions is not None:
             loss = loss + weight * irmv1_penalty(logits, labels, self.partitions, 2)

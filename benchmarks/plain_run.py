@@ -18,7 +18,7 @@ def plain_run(data_file: str, weight: float, seed: int) -> float:
     data = {name: torch.from_numpy(array) for name, array in np.load(data_file).items()}
     images, labels = _scaled(data["images"]), data["labels"]
     model = Small(Small.Settings(name="small"))
-    loop = Loop(model, 0.01 * torch.randn(int(labels.max()) + 1, 64), torch.float32, None)
+    loop = Loop(model, 0.01 * torch.randn(int(labels.max()) + 1, 64), torch.float32, None, scale=32)
     steps = len(labels) // BATCH
     drops = [round(drop * EPOCHS * steps) for drop in (0.461, 0.796, 0.921)]
     rates = torch.optim.lr_scheduler.MultiStepLR(loop.optimiser, drops)
