@@ -1,5 +1,6 @@
 """The commands, and the exit status of each kind of ending."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -58,6 +59,7 @@ def _complain(message: str, status: int) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and plans make many objects, and little garbage
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)

@@ -1,6 +1,9 @@
 """Per-epoch curves as TensorBoard event files, one file per run."""
 
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +38,22 @@ def write_tensorboard(results: Results, folder: Path) -> None:
                 parent.rmdir()
 
 
+@contextmanager
+def _torch_hidden() -> Iterator[None]:
+    """tensorboardX imports torch if it can, which takes longer than most reports and serves none."""
+    sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules["torch"] is None:
+            del sys.modules["torch"]
+
+
 def _write_events(path: Path, history: list[dict[str, Any]]) -> None:
     # SummaryWriter would start a thread for each run, and name its file after the clock.
-    from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.record_writer import RecordWriter
+    with _torch_hidden():
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.record_writer import RecordWriter
 
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(TEMPORARY_SUFFIX)
