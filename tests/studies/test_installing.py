@@ -45,7 +45,15 @@ def test_a_wheel_built_from_a_git_url_runs_a_study(tmp_path):
     assert "Wrote 0 files" in finish(start("init", **place))
     assert (home / "studies/search.yaml").read_text() == "my own"
     output = finish(
-        start("run", "studies/lambda_sweep.yaml", "--recipe", "studies/recipes/tiny.yaml", **place)
+        start(
+            "run",
+            "studies/lambda_sweep.yaml",
+            "--recipe",
+            "studies/recipes/tiny.yaml",
+            "--set",
+            "seeds=0",
+            **place,
+        )
     )
     assert "INV-REG (weight=0.2)" in output
     assert (home / "results/lambda_sweep/report.html").exists()
