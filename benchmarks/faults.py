@@ -13,7 +13,7 @@ from tests.studying import finish, scores, start, wait_until, weights, write_stu
 
 STUDY = """
 base:
-  data: {identities: 200, images: 8}
+  data: {identities: 100, images: 8}
   train: {epochs: 12, batch_size: 16}
   resources: {checkpoint_minutes: 0.002}
 variants:
@@ -33,6 +33,7 @@ def epochs_stored(results: Path) -> int:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job passes it on as ignored
     kills, draws = 3 if arguments(__doc__).quick else 20, random.Random(0)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -42,7 +43,7 @@ def main() -> None:
             stored, process = epochs_stored(out), start("run", spec, "--results", out)
             if kill % 4:  # the rest strike during start-up
                 wait_until(lambda: epochs_stored(out) > stored, process)  # noqa: B023
-            time.sleep(draws.uniform(0, 1 if kill % 4 else 10))
+            time.sleep(draws.uniform(0, 0.6 if kill % 4 else 10))
             seen = epochs_stored(out)
             assert process.poll() is None, "the study ended before it was killed"
             process.send_signal(

@@ -100,7 +100,13 @@ class Cluster:
         (self.scratch / "ray_bootstrap_config.yaml").write_text("{}")
         self.worker_environment = {"HOME": str(Path.home())}
         os.environ.pop("RAY_AUTH_TOKEN_PATH", None)
+        os.environ.pop("RAY_API_SERVER_ADDRESS", None)
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            port = unused.getsockname()[1]
         os.environ.update(
+            # Or else Ray Train's helpers ask the machine's latest Ray about our workers, whoever's it is.
+            RAY_ADDRESS=f"127.0.0.1:{port}",
+            RAY_GCS_SERVER_PORT=str(port),
             PYTHONUSERBASE=site.getuserbase(),
             HOME=str(self.scratch),
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, this keeps Ray's listeners on loopback

@@ -15,6 +15,7 @@ from orchestrator.store.store import Store
 
 MOST_LINES = 100
 _GAP = 2
+_NARROWEST_HEADING = 12
 
 
 def terminal_table(store: Store, name: str) -> RenderableType:
@@ -81,7 +82,7 @@ def _widths(sheet: Sheet, stacked: bool) -> list[int]:
             _GAP + max(map(cell_len, [*texts, *(label.split() if stacked else [label])]), default=0)
         )
     for span, own in sheet.spans():
-        # A wider heading may wrap, but not inside a word such as a rate.
-        longest_word = max(map(cell_len, span.split()), default=0)
-        widths[own[0]] += max(0, longest_word + _GAP - sum(widths[index] for index in own))
+        # A wider heading may wrap, but not inside a word such as a rate, nor into a tower.
+        narrowest = max([min(cell_len(span), _NARROWEST_HEADING), *map(cell_len, span.split())])
+        widths[own[0]] += max(0, narrowest + _GAP - sum(widths[index] for index in own))
     return widths

@@ -90,6 +90,10 @@ def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
         if each.status == "LISTEN"
     }
     assert listening
+    cleaner = next(child for child in marked(environment) if "GroupCleaner" in " ".join(child.cmdline()))
+    server = next(child for child in marked(environment) if child.name() == "gcs_server")
+    ports = {each.laddr.port for each in server.net_connections() if each.status == "LISTEN"}
+    assert int(cleaner.environ()["RAY_ADDRESS"].rpartition(":")[2]) in ports
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening), listening
     with pytest.raises(urllib.error.HTTPError, match="401"):
         get(f"{url}/api/v0/tasks")
