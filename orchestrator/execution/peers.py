@@ -5,11 +5,13 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+from fairtrain.distributed import rank
+
 T = TypeVar("T")
 
 
 def is_leader() -> bool:
-    return not dist.is_initialized() or dist.get_rank() == 0
+    return rank() == 0
 
 
 def from_leader(value: T) -> T:

@@ -91,8 +91,7 @@ class Session:
         self._trials[wanted.search, wanted.number] = watch
         for run in watch.runs:
             self._trial_of[run] = watch
-            if self.backlog.segments(run):
-                self.backlog.add(run, 0)
+            self.backlog.add(run, 0)
         self._note_unfinished(self.plan.searches[wanted.search])
         self._report(watch)
 
@@ -138,8 +137,7 @@ class Session:
             )
         else:
             for rank, run in enumerate(self.plan.add_row(search.family.name, row)):
-                if self.backlog.segments(run):
-                    self.backlog.add(run, rank)
+                self.backlog.add(run, rank)
 
     def _fail(self, label: str, reason: str) -> None:
         self.failures += 1

@@ -48,6 +48,9 @@ class Backlog:
         return run in self.ranks
 
     def add(self, run: RunPlan, rank: int) -> None:
+        """Queue the run, unless it is done."""
+        if not self.segments(run):
+            return
         self.ranks[run] = rank
         self.shapes[run.shape] += 1
         bisect.insort(self._order, run, key=self.ranks.__getitem__)

@@ -81,8 +81,7 @@ class StudyPlan:
         backlog = Backlog(self.store)
         ranks = {seed: rank for rank, seed in enumerate(self.study.seeds)}
         for run in sorted(self.runs, key=lambda run: ranks[run.seed]):
-            if backlog.segments(run):
-                backlog.add(run, ranks[run.seed])
+            backlog.add(run, ranks[run.seed])
         return backlog
 
     def save(self) -> None:
@@ -143,9 +142,11 @@ class StudyPlan:
 
     def _superseded(self, current: dict[str, str]) -> dict[str, str]:
         """For each edited component, its fingerprint before the edit."""
+        if not self.earlier:
+            return {}
         before = {}
-        for part, last in self.earlier.code.items() if self.earlier else ():
-            if self.earlier and part in current:
+        for part, last in self.earlier.code.items():
+            if part in current:
                 before[part] = self.earlier.code_before.get(part, last) if current[part] == last else last
         return {part: old for part, old in before.items() if old != current[part]}
 

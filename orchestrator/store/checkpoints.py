@@ -11,6 +11,10 @@ PARTIAL = ".partial"  # some way into the epoch that leads to the key
 DAMAGED = ".damaged"  # marks a kept state that has to be trained again
 
 
+def key_of(checkpoint: Path) -> str:
+    return checkpoint.stem
+
+
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder

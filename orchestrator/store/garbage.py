@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fairtrain.errors import InputError
+from orchestrator.store.checkpoints import key_of
 from orchestrator.store.files import TEMPORARY_SUFFIX
 from orchestrator.store.locks import collecting, running_studies
 from orchestrator.store.status import is_done
@@ -21,11 +22,7 @@ def unneeded_checkpoints(store: Store, forks: bool = False) -> list[Path]:
         for search in study.searches:
             needed.update(search.unfinished)
             needed.update(key for trial in search.trials if trial.state == "complete" for key in trial.states)
-    return [
-        path
-        for path in sorted(store.checkpoints.folder.glob("[!.]*"))
-        if path.name.partition(".")[0] not in needed
-    ]
+    return [path for path in sorted(store.checkpoints.folder.glob("[!.]*")) if key_of(path) not in needed]
 
 
 def drop_unneeded(store: Store, keys: Iterable[str]) -> None:
@@ -34,7 +31,7 @@ def drop_unneeded(store: Store, keys: Iterable[str]) -> None:
     with collecting(store), suppress(InputError):  # a damaged record might refer to any of them
         if len(running_studies(store)) == 1:
             for path in unneeded_checkpoints(store):
-                if path.name.partition(".")[0] in own:
+                if key_of(path) in own:
                     path.unlink(missing_ok=True)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.store.checkpoints import KEPT, ROLLING, key_of
 from orchestrator.store.locks import running_studies
 from orchestrator.store.records import Activity, RunRecord, StudyRecord
 from orchestrator.store.store import Store
@@ -28,11 +29,7 @@ def study_status(store: Store, name: str) -> StudyStatus:
     study = store.study(name)
     running = name in running_studies(store)
     activity = store.activity(name) if running else None
-    saved = {
-        path.name.partition(".")[0]
-        for path in store.checkpoints.folder.glob("*")
-        if path.suffix in ("", ".rolling")
-    }
+    saved = {key_of(path) for path in store.checkpoints.folder.glob("*") if path.suffix in (KEPT, ROLLING)}
 
     def status(run: RunRecord) -> RunStatus:
         if activity and run.state in activity.running:
