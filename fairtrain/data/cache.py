@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import platformdirs
 import xxhash
-from filelock import FileLock
 
 from fairtrain.errors import InputError
 
@@ -35,25 +35,38 @@ def stamp(path: str | Path) -> tuple[int, int, int, int]:
 
 
 def cached(kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
-    """What `build` returns, read-only. It runs once for each key and version of this package."""
+    """What `build` returns, read-only. It is kept for each key and version of this package.
+
+    An entry appears whole, by one rename, so nothing is locked. Of several builders the first to finish wins.
+    """
     root = Path(os.environ.get("FAIRTRAIN_CACHE") or platformdirs.user_cache_dir("fairtrain"))
     folder = root / f"{kind}-{digest(key, _code_version())}"
     if (arrays := _load(folder)) is not None:
         return arrays
+    draft = folder.with_suffix(f".{uuid4().hex}")
     try:
-        root.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.with_suffix(".lock"))
-        lock.acquire()
+        draft.mkdir(parents=True)
     except OSError as error:
-        raise InputError(f"Cannot write to the cache {root}: {error}. Set FAIRTRAIN_CACHE.") from error
+        raise _unwritable(root, error) from error
     try:
-        if (arrays := _load(folder)) is None:
-            _save(folder, build())
-            arrays = _load(folder)
+        built = build()
+        try:
+            _save(draft, built)
+            if folder.exists() and _load(folder) is None:
+                shutil.rmtree(folder, ignore_errors=True)
+            draft.rename(folder)
+        except OSError as error:
+            if _load(folder) is None:
+                raise _unwritable(root, error) from error
     finally:
-        lock.release()
-    assert arrays is not None
-    return arrays
+        shutil.rmtree(draft, ignore_errors=True)
+    for abandoned in root.glob(f"{folder.name}.*"):  # left by builders that were killed, or have lost
+        shutil.rmtree(abandoned, ignore_errors=True)
+    return _load(folder) or built
+
+
+def _unwritable(root: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write to the cache {root}: {error}. Set FAIRTRAIN_CACHE.")
 
 
 @cache
@@ -70,9 +83,6 @@ def _load(folder: Path) -> Arrays | None:
 
 
 def _save(folder: Path, arrays: Arrays) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    # The list of contents goes last: until it is whole, readers see no entry and wait for the lock.
     for name, values in (arrays | {"contents": np.array(list(arrays))}).items():
         with (folder / f"{name}.npy").open("wb") as file:
             np.save(file, values, allow_pickle=False)

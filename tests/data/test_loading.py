@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -52,7 +54,7 @@ def test_a_loader_thread_passes_on_the_name_of_a_bad_record(tmp_path, monkeypatc
         list(batches(faces, np.array([[0], [1], [0]]), 112, "cpu", threads=2))
 
 
-def test_the_cache_builds_once_and_mends_itself(tmp_path, monkeypatch):
+def test_the_cache_keeps_one_entry_and_mends_itself(tmp_path, monkeypatch):
     monkeypatch.setenv("FAIRTRAIN_CACHE", str(tmp_path))
     builds = []
 
@@ -62,7 +64,19 @@ def test_the_cache_builds_once_and_mends_itself(tmp_path, monkeypatch):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: cached("kind", "key", build)["values"].sum(), range(4))) == {499_500}
-    assert len(builds) == 1
+    builds.clear()
+    assert not cached("kind", "key", build)["values"].flags.writeable
+    assert (builds, len(list(tmp_path.iterdir()))) == ([], 1)
     (path,) = tmp_path.glob("*/values.npy")
     put(path, path.read_bytes()[:500])
     assert cached("kind", "key", build)["values"].sum() == 499_500
+
+
+def test_the_cache_needs_no_lock_and_outlives_a_killed_builder(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAIRTRAIN_CACHE", str(tmp_path))
+    monkeypatch.delattr("fcntl.flock")
+    dies = "import os; from fairtrain.data.cache import cached; cached('kind', 'key', lambda: os._exit(9))"
+    assert subprocess.run([sys.executable, "-c", dies], check=False).returncode == 9
+    (draft,) = tmp_path.iterdir()
+    assert cached("kind", "key", lambda: {"values": np.arange(3)})["values"].tolist() == [0, 1, 2]
+    assert not draft.exists()
