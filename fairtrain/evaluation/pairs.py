@@ -30,16 +30,19 @@ def pair_accuracy(embeddings: Any, pairs: Pairs, fine: bool = False, identities:
         }
     owner = None if identities is None else as_array(identities)[pairs.first]
     same = np.asarray(pairs.same, bool)
+    first_accepting = np.searchsorted(grid, distance, side="right")
     estimates, folds = {}, np.full((len(lists), FOLDS), np.nan)
     for index, (name, listed) in enumerate(lists.items()):
-        if len(listed) < FOLDS:
-            estimates[name] = Estimate(None, f"Ten folds need at least ten pairs, not {len(listed)}.")
+        if reason := _why_undefined(first_accepting[listed], same[listed]):
+            estimates[name] = Estimate(None, reason)
             continue
-        right = _cross_validate(distance[listed], same[listed], grid)
+        parts, note = _folds(listed, same)
+        right = _cross_validate(first_accepting, same, parts, len(grid))
         folds[index] = [fold.mean() for fold in right]
-        estimates[name] = Estimate(float(folds[index].mean()))
+        estimates[name] = Estimate(float(folds[index].mean()), note)
         if owner is not None:
-            estimates[name] = _with_draws(estimates[name], np.concatenate(right), owner[listed], index)
+            owners = owner[np.concatenate(parts)]
+            estimates[name] = _with_draws(estimates[name], np.concatenate(right), owners, index)
     metric = "accuracy_fine" if fine else "accuracy"
     arrays = {"folds": folds, "group_names": np.array(list(lists))}
     if pairs.group is None:
@@ -49,13 +52,33 @@ def pair_accuracy(embeddings: Any, pairs: Pairs, fine: bool = False, identities:
     return Result([*group_scores(metric, estimates), scored(metric, ALL, overall)], arrays)
 
 
-def _cross_validate(distance: np.ndarray, same: np.ndarray, grid: np.ndarray) -> list[np.ndarray]:
+def _why_undefined(first_accepting: np.ndarray, same: np.ndarray) -> str:
+    if len(same) < FOLDS:
+        return f"Ten folds need at least ten pairs, not {len(same)}."
+    if (rarer := min(same.sum(), (~same).sum())) < FOLDS:
+        return f"Ten folds need at least ten pairs of each kind, genuine and impostor, not {rarer}."
+    if np.ptp(first_accepting) == 0:
+        return "Every pair is equally alike, so no threshold tells them apart."
+    return ""
+
+
+def _folds(listed: np.ndarray, same: np.ndarray) -> tuple[list[np.ndarray], str]:
+    """Ten runs of the list or, if one of those would hold one kind of pair, a tenth of each kind for each."""
+    folds = np.array_split(listed, FOLDS)
+    if all(0 < same[fold].sum() < len(fold) for fold in folds):
+        return folds, ""
+    genuine, impostor = (np.array_split(listed[same[listed] == kind], FOLDS) for kind in (True, False))
+    note = "The list is not in ten mixed folds, so each fold took a tenth of each kind of pair."
+    return [np.concatenate(both) for both in zip(genuine, impostor, strict=True)], note
+
+
+def _cross_validate(
+    first_accepting: np.ndarray, same: np.ndarray, folds: list[np.ndarray], thresholds: int
+) -> list[np.ndarray]:
     """For each fold, which pairs are judged rightly at the best threshold of the other folds."""
-    first_accepting = np.searchsorted(grid, distance, side="right")
-    folds = np.array_split(np.arange(len(distance)), FOLDS)
     # Raising the threshold past a pair wins one right answer if it is genuine, and loses one if not.
     gains = np.stack(
-        [np.bincount(first_accepting[fold], 2 * same[fold] - 1, len(grid) + 1) for fold in folds]
+        [np.bincount(first_accepting[fold], 2 * same[fold] - 1, thresholds + 1) for fold in folds]
     )
     best = (gains.sum(0) - gains).cumsum(1)[:, :-1].argmax(1)
     return [(first_accepting[fold] <= level) == same[fold] for fold, level in zip(folds, best, strict=True)]
