@@ -2,7 +2,6 @@
 
 import runpy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ from fairtrain.data.attributes import LABEL_SOURCE, NOT_ATTRIBUTES
 from fairtrain.data.faceset import Attribute, FaceSet
 from fairtrain.data.loading import batches
 from fairtrain.data.tables import column_name, write_table
+from fairtrain.data.votes import Votes
 from fairtrain.errors import InputError
 
 Classifier = Callable[[Tensor], Any]
@@ -82,8 +82,7 @@ def annotate(
         for images in batches(faces, indices, size, device)
     ]
     named = Attribute.of(classes)
-    votes = Attribute(named.codes[np.concatenate(chosen)], named.names)
-    return replace(faces, attributes={"votes": votes}).identity_attribute("votes")
+    return Attribute(Votes(faces.labels, named.codes[np.concatenate(chosen)]).winners, named.names)
 
 
 @torch.no_grad()

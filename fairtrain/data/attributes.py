@@ -8,30 +8,23 @@ import numpy as np
 from fairtrain.data.faceset import Attribute, FaceSet
 from fairtrain.data.landmarks import LANDMARK_COLUMNS
 from fairtrain.data.matching import require_all, rows_by_identity, rows_by_path
+from fairtrain.data.names import LOCATION
 from fairtrain.data.tables import Table, read_table
 from fairtrain.errors import InputError
 
 LABEL_SOURCE = "label_source"
 NOT_ATTRIBUTES = ("path", "identity", LABEL_SOURCE, *LANDMARK_COLUMNS)
-MAX_CATEGORIES = 100  # a column with more values is free text, in which case may vary
+MAX_SOURCES = 3  # more are a remark on each row, which may name people
 
 
 def table_attributes(table: Table, notes: list[str]) -> dict[str, Attribute]:
     """The table's attribute columns, with a value for each row. `notes` is told who made the labels."""
-    attributes = {}
-    for name, values in table.columns.items():
-        if name in NOT_ATTRIBUTES:
-            continue
-        attribute = attributes[name] = Attribute.of(values)
-        spellings: dict[str, str] = {}
-        for value in attribute.names if len(attribute.names) <= MAX_CATEGORIES else ():
-            if (other := spellings.setdefault(value.casefold(), value)) != value:
-                row = int(np.argmax(attribute.codes == attribute.names.index(value)))
-                raise InputError(
-                    f'{table.where(row)}: {name} is "{value}" here and "{other}" elsewhere. Use one.'
-                )
-    for source in sorted(set(table.columns.get(LABEL_SOURCE, ())) - {""}):
-        notes.append(f"Attributes ({', '.join(attributes)}) in {table.path.name}: {source}.")
+    attributes = {name: table.attribute(name) for name in table.columns if name not in NOT_ATTRIBUTES}
+    sources = {LOCATION.sub("…", source) for source in set(table.columns.get(LABEL_SOURCE, ()))} - {""}
+    if len(sources) > MAX_SOURCES:
+        modelled = any("model" in source for source in sources)
+        sources = {f"from {len(sources):,} sources" + (", models among them" if modelled else "")}
+    notes += [f"Attributes ({', '.join(attributes)}): {source}." for source in sorted(sources)]
     return attributes
 
 
@@ -62,8 +55,9 @@ def _identify(faces: FaceSet, table: Table, rows: np.ndarray) -> tuple[FaceSet, 
         )
     if len(listed) < len(faces):
         faces.notes.append(
-            f"Only the {len(listed):,} of {len(faces):,} images in {table.path.name} are used."
+            f"Only the {len(listed):,} of {len(faces):,} images that the attribute table lists are used."
         )
         faces, rows = faces.subset(listed), rows[listed]
-    people = Attribute.of(table.filled("identity")).take(rows)
-    return replace(faces, labels=people.codes.astype(np.int64), identities=people.names, labelled=True), rows
+    people = table.identities().take(rows)
+    labels = people.codes.astype(np.int64)
+    return replace(faces, labels=labels, identities=people.names, labelled=True, named=True), rows

@@ -11,7 +11,8 @@ import xxhash
 
 from fairtrain.data.faceset import Attribute, FaceSet, Pairs
 from fairtrain.data.folders import RACES
-from fairtrain.data.images import MAX_IMAGE_BYTES, Images, measure, readable
+from fairtrain.data.images import MAX_IMAGE_BYTES, Images, readable
+from fairtrain.data.pixels import read_header
 from fairtrain.errors import InputError
 
 MAX_BIN_BYTES = 8 << 30
@@ -26,7 +27,7 @@ class HeldImages(Images):
         self.hashes = np.array([xxhash.xxh3_64_intdigest(data) for data in self._data], np.uint64)
         for row, data in enumerate(self._data):
             with readable(self.name(row)):
-                measure(data)
+                read_header(data)
 
     def name(self, row: int) -> str:
         path, number = self._places[row]
@@ -56,6 +57,7 @@ def open_bins(paths: Sequence[Path], source: Path) -> FaceSet:
         {"race": races.take(numbers // 2)} if races.names else {},
         pairs=Pairs(numbers[0::2], numbers[1::2], same, races if races.names else None),
         labelled=False,
+        named=False,
     )
 
 

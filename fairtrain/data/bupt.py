@@ -8,6 +8,7 @@ import numpy as np
 
 from fairtrain.data.cache import Arrays, cached, digest, stamp
 from fairtrain.data.faceset import Attribute, FaceSet
+from fairtrain.data.links import present
 from fairtrain.data.matching import require_all
 from fairtrain.data.tables import read_list, whole_number
 from fairtrain.errors import InputError
@@ -24,9 +25,11 @@ def add_races(faces: FaceSet, path: Path, races: Sequence[str] | None) -> FaceSe
     found = np.array([code_of.get(name, -1) for name in faces.identities])
     require_all(found, faces, path, by_identity=True)
     if mixed := len(labels) - len(code_of):
-        faces.notes.append(f"{path} gives {mixed:,} identities a second race; each keeps its commonest.")
+        faces.notes.append(
+            f"The race list gives {mixed:,} identities a second race; each keeps its commonest."
+        )
     if lines.sum() != len(faces):
-        faces.notes.append(f"{path} lists {lines.sum():,} images, and {faces.source} has {len(faces):,}.")
+        faces.notes.append(f"The race list has {lines.sum():,} images, and the set has {len(faces):,}.")
     return with_races(faces, found, races or BUPT_RACES, path)
 
 
@@ -41,7 +44,7 @@ def find_race_list(faces: FaceSet, rec: Path) -> Path | None:
         return len(ours & theirs) / len(ours | theirs)
 
     for folder, least in ((rec.parent, 0), (rec.parent.parent, 0.5)):
-        lists = [path for path in sorted(folder.glob("[!.]*.lst")) if _is_race_list(path)]
+        lists = [path for path in sorted(folder.glob("[!.]*.lst")) if present(path) and _is_race_list(path)]
         if lists and likeness(best := max(lists, key=likeness)) >= least:
             return best
     return None
@@ -77,7 +80,7 @@ def with_races(faces: FaceSet, codes: np.ndarray, races: Sequence[str], origin: 
         )
     counts = np.bincount(codes, minlength=len(races))
     mapping = ", ".join(f"{code} {race} ({counts[code]:,})" for code, race in enumerate(races))
-    faces.notes.append(f"Race codes in {origin}, with identities: {mapping}. Set race_codes if yours differ.")
+    faces.notes.append(f"Race codes, with identities: {mapping}. Set race_codes if yours differ.")
     return replace(
         faces, attributes=faces.attributes | {"race": Attribute.of(races).take(codes).take(faces.labels)}
     )

@@ -1,6 +1,6 @@
 """A set of face images with their identities, attributes and listed pairs."""
 
-import unicodedata
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,14 +9,14 @@ import numpy as np
 
 from fairtrain.data.cache import digest
 from fairtrain.data.images import Images
+from fairtrain.data.names import LOCATION, comparable
+from fairtrain.data.votes import Votes
 from fairtrain.errors import InputError, suggest
 
 UNKNOWN = "(unknown)"
-
-
-def comparable(name: str) -> str:
-    """One spelling of each accented letter, as macOS stores file names in another than people type."""
-    return unicodedata.normalize("NFC", name)
+MAX_CATEGORIES = 100  # a column with more values is free text
+MIN_CATEGORY_PEOPLE = 3
+_PERSONAL_COLUMN = re.compile(r"(name|url|file|path|folder|directory|mail)s?(_|$)|(^|_)(dir|link|uri)(_|$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,8 @@ class Attribute:
     """Positions in `names`, or -1 where the value is unknown."""
     names: tuple[str, ...]
     """The values, sorted."""
+    doubt: str = ""
+    """Why these values cannot be taken for groups of people as they stand, and how to settle that."""
 
     @classmethod
     def of(cls, values: Sequence[str]) -> "Attribute":
@@ -44,7 +46,21 @@ class Attribute:
         present[codes] = True
         renumbered = np.cumsum(present, dtype=np.int32) - 1
         renumbered[-1] = -1
-        return Attribute(renumbered[codes], tuple(self.names[code] for code in np.flatnonzero(present[:-1])))
+        names = tuple(self.names[code] for code in np.flatnonzero(present[:-1]))
+        return Attribute(renumbered[codes], names, self.doubt)
+
+    def as_groups(self, labels: np.ndarray, name: str, source: object) -> Votes:
+        """The vote among each person's images, unless these values are no groups of people."""
+        if self.doubt:
+            raise InputError(self.doubt)
+        votes = Votes(labels, self.codes)
+        if votes.varies:
+            raise InputError(
+                f'{source}: "{name}" varies within a person, for {len(votes.mixed):,} of the '
+                f"{len(votes.winners):,} identities, so people cannot be grouped by it. Choose an attribute "
+                "of the person, give each person one value, or score each value's images as a set of its own."
+            )
+        return votes
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +121,13 @@ class FaceSet:
     templates: Templates | None = None
     labelled: bool = True
     """False where the source does not say who is who. Labels then stand for images or templates."""
+    named: bool = True
+    """False where identities are positions in the source, which mean nothing in another set."""
     generated: bool = False
     notes: list[str] = field(default_factory=list)
-    """What a reader of the results should know about the set."""
+    """What a reader of the results should know. Notes are published, so they name no file or person."""
+    examples: dict[str, str] = field(default_factory=dict)
+    """For some notes, a file or person that they are about. These are for the set's owner alone."""
     rows: np.ndarray | None = None
     """Which of `images` belong to the set, if not all do."""
 
@@ -138,6 +158,10 @@ class FaceSet:
             notes=list(self.notes),
         )
 
+    def noting(self, *notes: str) -> "FaceSet":
+        """The set with further notes."""
+        return replace(self, notes=[*self.notes, *notes]) if notes else self
+
     def attribute(self, name: str) -> Attribute:
         """The per-image attribute called `name`, or an error that says how to supply it."""
         if name not in self.attributes:
@@ -149,26 +173,49 @@ class FaceSet:
         return self.attributes[name]
 
     def identity_attribute(self, name: str) -> Attribute:
-        """Each identity's most common known value. A tie goes to the first name."""
+        """Each identity's most common known value. A tie goes to the first name.
+
+        An attribute that varies within people is refused. The group was checked before the set was split.
+        """
         attribute = self.attribute(name)
-        width = len(attribute.names) + 1
-        ballots, votes = np.unique(self.labels * width + (attribute.codes + 1), return_counts=True)
-        person, value = np.divmod(ballots, width)
-        order = np.lexsort((value, -votes * (value > 0), person))
-        winners = order[np.flatnonzero(np.diff(person[order], prepend=-1))]
-        return Attribute((value[winners] - 1).astype(np.int32), attribute.names)
+        votes = (
+            self.votes(name) if name == self.group else attribute.as_groups(self.labels, name, self.source)
+        )
+        return Attribute(votes.winners, attribute.names)
+
+    def votes(self, name: str) -> Votes:
+        return Votes(self.labels, self.attribute(name).codes)
 
     def counts(self) -> list[tuple[str, str, int, int]]:
-        """(attribute, value, identities, images) for every value, after each identity's majority vote."""
-        sizes = np.bincount(self.labels)
+        """(attribute, value, identities, images) for every value.
+
+        An image counts under its own value. A person counts under their commonest or, where the attribute
+        varies within people, under each that they have.
+        """
         counts = []
-        for name in self.attributes:
-            attribute = self.identity_attribute(name)
-            values = (*attribute.names, UNKNOWN)
-            codes = attribute.codes % len(values)
-            people, images = np.bincount(codes), np.bincount(codes, sizes)
-            counts += [(name, values[i], int(people[i]), int(images[i])) for i in np.flatnonzero(people)]
+        for name, attribute in self.attributes.items():
+            votes, values = self.votes(name), (*attribute.names, UNKNOWN)
+            held = votes.value if name != self.group and votes.varies else votes.winners
+            people = np.bincount(held % len(values), minlength=len(values))
+            images = np.bincount(votes.value % len(values), votes.images)
+            counts += [(name, values[i], int(people[i]), int(images[i])) for i in np.flatnonzero(images)]
         return counts
+
+    def categories(self) -> list[str]:
+        """The attributes whose values may be published: the group, and those that many people share."""
+        return [name for name in self.attributes if name == self.group or self._is_category(name)]
+
+    def _is_category(self, name: str) -> bool:
+        values = self.attributes[name].names
+        if not 0 < len(values) <= MAX_CATEGORIES or _PERSONAL_COLUMN.search(name):
+            return False
+        if any(map(LOCATION.search, values)):
+            return False
+        if not {value for value in values if len(value) > 3}.isdisjoint(self.identities):
+            return False
+        held = self.votes(name).value
+        people = np.bincount(held[held >= 0], minlength=len(values))
+        return bool(2 * np.count_nonzero(people >= MIN_CATEGORY_PEOPLE) > len(values))
 
     @property
     def hashes(self) -> np.ndarray:
@@ -183,7 +230,7 @@ class FaceSet:
             landmarks = landmarks[self.rows]
         pairs = (self.pairs.first, self.pairs.second, self.pairs.same) if self.pairs else ()
         templates = self.templates.fingerprint if self.templates else None
-        return digest(self.hashes, self.labels, landmarks, templates, *pairs)
+        return digest(self.hashes, self.labels, landmarks, templates, *pairs, *self.images.decoding)
 
     @cached_property
     def attribute_fingerprint(self) -> str:

@@ -10,7 +10,18 @@ import numpy as np
 import xxhash
 
 from fairtrain.data.cache import Arrays, cached, digest, stamp
-from fairtrain.data.images import MAX_IMAGE_BYTES, Images, measure, readable
+from fairtrain.data.images import MAX_IMAGE_BYTES, Images, readable
+from fairtrain.data.links import present
+from fairtrain.data.pixels import (
+    EXIF_START,
+    JPEG_START,
+    UPRIGHT,
+    WHITES,
+    check_brightness,
+    read_header,
+    read_peak,
+    white_level,
+)
 from fairtrain.errors import InputError
 
 
@@ -34,7 +45,12 @@ class FileImages(Images):
         self._paths, self._ends = packed_paths, np.flatnonzero(packed_paths == 0)
         index = cached("files", digest(packed_paths, self._stamps(listed_in or root)), self._index)
         self._paths, self._ends = index["paths"], index["ends"]  # the mapped copies, which processes share
-        self.hashes, self.sizes = index["hashes"], index["sizes"]
+        self.hashes, self.sizes, self.orientations = index["hashes"], index["sizes"], index["orientations"]
+        white, late_exif = index["decoding"].tolist()
+        self.white = white or None
+        # Stores may hold results of a decoder that missed these, and they must not be reused.
+        if late_exif or white not in (0, WHITES[-1]):
+            self.decoding = white, late_exif
 
     def path(self, row: int) -> str:
         """The file's path as listed: relative to `root`, or absolute."""
@@ -66,6 +82,7 @@ class FileImages(Images):
                 raise InputError(f"{name} has {status[0]:,} bytes; an image has 1 to {MAX_IMAGE_BYTES:,}.")
             stamps.append(hash(status))
         if missing:
+            present(Path(missing[0]))
             total = len(missing) + len(stamps)
             raise InputError(
                 f"{origin}: {len(missing):,} of its {total:,} images are missing, such as {missing[0]}."
@@ -73,15 +90,25 @@ class FileImages(Images):
         return np.asarray(stamps)
 
     def _index(self) -> Arrays:
-        hashes, sizes = array("Q"), array("I")
+        hashes, headers, peaks, late_exif = array("Q"), array("I"), array("f"), False
         for name in self._names():
             with readable(name):
                 data = _read(name)
-                sizes.extend(measure(data))
+                headers.extend(header := read_header(data))
+                peaks.append(read_peak(data))
             hashes.append(xxhash.xxh3_64_intdigest(data))
+            if header.orientation != UPRIGHT and data.startswith(JPEG_START):
+                late_exif |= EXIF_START not in data[:64]
+        white = white_level(max(peaks)) if any(peaks) else 0
+        for row in np.flatnonzero(peaks).tolist():
+            with readable(self.name(row)):
+                check_brightness(peaks[row], white)
+        columns = np.asarray(headers).reshape(-1, 3)
         return {
             "hashes": np.asarray(hashes),
-            "sizes": np.asarray(sizes).reshape(-1, 2),
+            "sizes": columns[:, :2],
+            "orientations": columns[:, 2].astype(np.uint8),
+            "decoding": np.array([white, late_exif]),
             "paths": self._paths,
             "ends": self._ends,
         }

@@ -9,6 +9,7 @@ from fairtrain.data.cache import Arrays, cached, digest, stamp
 from fairtrain.data.faceset import FaceSet, Pairs, Templates
 from fairtrain.data.files import FileImages, forward_slashes, pack_paths
 from fairtrain.data.landmarks import set_landmarks
+from fairtrain.data.links import present
 from fairtrain.data.tables import number, read_integers, read_list, whole_number
 from fairtrain.errors import InputError
 
@@ -21,7 +22,7 @@ def open_ijb(membership: Path) -> FaceSet:
     detections = membership.with_name(f"{prefix}_name_5pts_score.txt")
     pair_list = membership.with_name(f"{prefix}_template_pair_label.txt")
     for path in (detections, pair_list):
-        if not path.exists():
+        if not present(path):
             raise InputError(f"{root} is incomplete: {path} is missing.")
     key = digest(stamp(membership), stamp(detections))
     meta = cached("ijb", key, lambda: _read_meta(membership, detections))
@@ -38,7 +39,14 @@ def open_ijb(membership: Path) -> FaceSet:
     templates = Templates(template, media, meta["detections"][:, 10], load_pairs)
     names = tuple(map(str, ids.tolist()))
     return FaceSet(
-        images, labels, names, str(root), templates=templates, labelled=False, notes=meta["notes"].tolist()
+        images,
+        labels,
+        names,
+        str(root),
+        templates=templates,
+        labelled=False,
+        named=False,
+        notes=meta["notes"].tolist(),
     )
 
 

@@ -1,21 +1,18 @@
-"""Where a set's pixels come from, and the one decoder that every source shares."""
+"""Where a set's pixels come from."""
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import simplejpeg
 import xxhash
-from PIL import Image, ImageOps
+from PIL import Image
 
 from fairtrain.data.alignment import ALIGNED_SIZE, align
+from fairtrain.data.pixels import FORMATS, decode, is_plain_jpeg, read_header
 from fairtrain.errors import InputError
 
 MAX_IMAGE_BYTES = 64 << 20
-MAX_IMAGE_PIXELS = 64_000_000
-FORMATS = ("JPEG", "PNG", "PPM", "BMP", "WEBP", "TIFF")
-JPEG_START = b"\xff\xd8"
 _UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 
@@ -26,6 +23,10 @@ class Images:
     """A uint64 hash of each image's content."""
     landmarks: np.ndarray | None = None
     """(images, 5, 2) points by which the images are aligned when read."""
+    white: int | None = None
+    """The value of white in grey images of more than 8 bits, where it is not their type's own."""
+    decoding: tuple[object, ...] = ()
+    """What shapes the pixels and is not fixed by each image's hash, for the set's fingerprint."""
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -45,19 +46,30 @@ class Images:
         return data
 
     def stored_size(self, row: int) -> tuple[int, int]:
-        """Width and height before any alignment or resizing."""
+        """The upright width and height, before any alignment or resizing."""
         with readable(self.name(row)):
-            return measure(self.encoded(row))
+            return read_header(self.encoded(row))[:2]
 
     def read(self, rows: np.ndarray, size: int) -> np.ndarray:
         """RGB uint8 pixels of shape (rows, size, size, 3)."""
         pixels = np.empty((len(rows), size, size, 3), np.uint8)
         for row, out in zip(rows.tolist(), pixels, strict=True):
             try:
-                _decode(self.encoded(row), None if self.landmarks is None else self.landmarks[row], out)
+                self._read_into(row, out)
             except _UNREADABLE as error:
                 raise _unreadable(self.name(row), error) from error
         return pixels
+
+    def _read_into(self, row: int, out: np.ndarray) -> None:
+        data, size = self.encoded(row), len(out)
+        if self.landmarks is None and is_plain_jpeg(data) and read_header(data)[:2] == (size, size):
+            simplejpeg.decode_jpeg(data, buffer=out)
+            return
+        image = decode(data, self.white)
+        if self.landmarks is not None:
+            # A small network gets the usual crop, shrunk: warping straight to its size would alias.
+            image = align(image, self.landmarks[row], max(size, ALIGNED_SIZE))
+        out[:] = image.resize((size, size), Image.Resampling.BILINEAR)
 
 
 @contextmanager
@@ -69,37 +81,7 @@ def readable(name: str) -> Iterator[None]:
         raise _unreadable(name, error) from error
 
 
-def measure(data: bytes) -> tuple[int, int]:
-    """Width and height, from the header alone."""
-    if data.startswith(JPEG_START):
-        height, width, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
-    else:
-        width, height = Image.open(io.BytesIO(data), formats=FORMATS).size
-    if width * height > MAX_IMAGE_PIXELS:
-        raise ValueError(f"it is {width}x{height}, and the limit is {MAX_IMAGE_PIXELS:,} pixels")
-    return width, height
-
-
 def _unreadable(name: str, error: Exception) -> InputError:
     unknown = isinstance(error, Image.UnidentifiedImageError)
     cause = f"it is none of {', '.join(FORMATS)}" if unknown else str(error).rstrip(".")
     return InputError(f"{name} cannot be read as an image: {cause}.")
-
-
-def _decode(data: bytes, landmarks: np.ndarray | None, out: np.ndarray) -> None:
-    size = len(out)
-    stored = measure(data)
-    if data.startswith(JPEG_START) and b"Exif\0\0" not in data[:64]:
-        if landmarks is None and stored == (size, size):
-            simplejpeg.decode_jpeg(data, buffer=out)
-            return
-        image = Image.fromarray(simplejpeg.decode_jpeg(data))
-    else:
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(data), formats=FORMATS))
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert("RGB")
-    if landmarks is not None:
-        # A small network gets the usual crop, shrunk: warping straight to its size would alias.
-        image = align(image, landmarks, max(size, ALIGNED_SIZE))
-    out[:] = image.resize((size, size), Image.Resampling.BILINEAR)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairtrain.data.alignment import ALIGNED_SIZE
 from fairtrain.data.faceset import UNKNOWN, FaceSet
+from fairtrain.data.weights import describe_dominance
 from fairtrain.errors import InputError
 
 SAMPLE = 5000
@@ -68,7 +69,11 @@ def describe(faces: FaceSet, full: bool = False) -> Description:
         sizes=dict(sizes.most_common()),
         unreadable=len(faults),
         problems=problems + (_label_problems(faces) if faces.labelled else []),
-        notes=faces.notes,
+        notes=[
+            f"{note.removesuffix('.')}, such as {faces.examples[note]}." if note in faces.examples else note
+            for note in faces.notes
+        ]
+        + describe_dominance(faces),
         fingerprint=faces.fingerprint,
     )
 
@@ -101,8 +106,8 @@ def _label_problems(faces: FaceSet) -> list[str]:
             a, b = (faces.images.name(faces.row(side[chosen][0])) for side in (first, second))
             problems.append(f"Copies of an image of {whose}: {chosen.sum():,}, such as {a} and {b}.")
     if faces.group:
-        codes, votes = faces.attribute(faces.group).codes, faces.identity_attribute(faces.group)
-        if len(mixed := np.unique(faces.labels[(codes >= 0) & (codes != votes.codes[faces.labels])])):
+        votes = faces.identity_attribute(faces.group)
+        if len(mixed := faces.votes(faces.group).mixed):
             problems.append(
                 f"Identities in more than one group: {len(mixed):,}, such as {faces.identities[mixed[0]]}. "
                 "Each is counted in its commonest."

@@ -14,13 +14,13 @@ from fairtrain.errors import InputError
 
 
 def open_manifest(path: Path) -> FaceSet:
-    parsed = cached("manifest", digest(stamp(path)), lambda: _parse(path))
+    parsed = cached("manifest", digest(path, stamp(path)), lambda: _parse(path))
     images = FileImages(path.parent, parsed["paths"], path)
     if "landmarks" in parsed:
         set_landmarks(images, parsed["landmarks"], path)
     attributes = {
-        name: Attribute(parsed[f"codes{column}"], tuple(parsed[f"names{column}"].tolist()))
-        for column, name in enumerate(parsed["columns"].tolist())
+        name: Attribute(parsed[f"codes{column}"], tuple(parsed[f"names{column}"].tolist()), doubt)
+        for column, (name, doubt) in enumerate(parsed["columns"].tolist())
     }
     people = attributes.pop("identity")
     labels = people.codes.astype(np.int64)
@@ -34,8 +34,9 @@ def _parse(path: Path) -> Arrays:
         if rows.setdefault(image, row) != row:
             raise InputError(f"{table.where(row)}: {image} is already on line {table.lines[rows[image]]}.")
     notes: list[str] = []
-    columns = {"identity": Attribute.of(table.filled("identity"))} | table_attributes(table, notes)
-    parsed = {"paths": pack_paths(rows), "columns": np.array(list(columns)), "notes": np.array(notes, str)}
+    columns = {"identity": table.identities()} | table_attributes(table, notes)
+    doubts = np.array([(name, attribute.doubt) for name, attribute in columns.items()])
+    parsed = {"paths": pack_paths(rows), "columns": doubts, "notes": np.array(notes, str)}
     for column, attribute in enumerate(columns.values()):
         parsed |= {f"codes{column}": attribute.codes, f"names{column}": np.array(attribute.names, str)}
     if any(name in table for name in LANDMARK_COLUMNS):

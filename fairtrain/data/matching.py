@@ -5,15 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairtrain.data.faceset import FaceSet, comparable
+from fairtrain.data.faceset import FaceSet
 from fairtrain.data.files import FileImages, forward_slashes
+from fairtrain.data.names import comparable, folded
 from fairtrain.data.tables import Table
 from fairtrain.errors import InputError
 
 
 def rows_by_identity(faces: FaceSet, table: Table) -> np.ndarray:
     """The table's row for each identity, or -1."""
-    return _look_up(faces.identities, [comparable(name) for name in table.filled("identity")], table)
+    return _look_up(
+        list(map(folded, faces.identities)), list(map(folded, table.filled("identity"))), table, "identity"
+    )
 
 
 def rows_by_path(faces: FaceSet, table: Table) -> np.ndarray:
@@ -51,10 +54,13 @@ def require_all(rows: np.ndarray, faces: FaceSet, listing: object, by_identity: 
         )
 
 
-def _look_up(ours: Sequence[str], listed: Sequence[str], table: Table) -> np.ndarray:
+def _look_up(ours: Sequence[str], listed: Sequence[str], table: Table, on: str = "path") -> np.ndarray:
+    others = [column for name, column in table.columns.items() if name != on]
     rows: dict[str, int] = {}
     for row, key in enumerate(listed):
         earlier = rows.setdefault(key, row)
-        if earlier != row and any(column[earlier] != column[row] for column in table.columns.values()):
-            raise InputError(f'{table.where(row)}: "{key}" has other values on line {table.lines[earlier]}.')
+        if earlier != row and any(column[earlier] != column[row] for column in others):
+            raise InputError(
+                f'{table.where(row)}: "{table[on][row]}" has other values on line {table.lines[earlier]}.'
+            )
     return np.array([rows.get(key, -1) for key in ours], np.int64)

@@ -14,6 +14,7 @@ import xxhash
 from fairtrain.data.cache import Arrays, cached, digest, stamp
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.images import MAX_IMAGE_BYTES, Images
+from fairtrain.data.links import present
 from fairtrain.data.tables import read_integers
 from fairtrain.errors import InputError
 
@@ -54,22 +55,26 @@ class RecordImages(Images):
 def open_recordio(path: Path) -> FaceSet:
     """The images of a `.rec` file in the order of their keys, each under its own label."""
     idx = path.with_suffix(".idx")
-    listed = idx.exists()
+    listed = present(idx)
     key = digest(stamp(path), listed and stamp(idx))
     index = cached("recordio", key, lambda: _index(path, idx if listed else None))
     names = tuple(map(str, index["names"].tolist()))
-    faces = FaceSet(RecordImages(path, index), index["labels"], names, str(path))
+    faces = FaceSet(RecordImages(path, index), index["labels"], names, str(path), named=False)
     promised = _promised_identities(path.with_name("property"))
     if promised is not None and promised != len(names):
-        found = f"{path} has {len(names):,} identities, and the file named property says {promised:,}"
+        found = f"has {len(names):,} identities, and the file named property says {promised:,}"
         if promised > int(names[-1]) + 1 and not listed and not index["has_header"]:
             # With no .idx and no record 0, nothing else would reveal a file cut between two records.
-            raise InputError(f"{found}, so it seems to be incomplete. If it is whole, correct that file.")
-        faces.notes.append(f"{found}.")
+            raise InputError(
+                f"{path} {found}, so it seems to be incomplete. If it is whole, correct that file."
+            )
+        faces.notes.append(f"The set {found}.")
     return faces
 
 
 def _promised_identities(path: Path) -> int | None:
+    if not present(path):
+        return None
     try:
         return int(path.read_text("utf-8-sig").split(",")[0])
     except (OSError, ValueError):  # it is only a hint

@@ -57,9 +57,9 @@ def open_repacked(path: Path, races: Sequence[str] | None) -> FaceSet:
         images = ZipImages(path, index)
     names, labels = np.unique(index["labels"], return_inverse=True)
     codes = Attribute(index["codes"], tuple(map(str, range(index["codes"].max() + 1))))
-    faces = FaceSet(images, labels, tuple(map(str, names.tolist())), str(path), {"race": codes})
+    faces = FaceSet(images, labels, tuple(map(str, names.tolist())), str(path), {"race": codes}, named=False)
     if absent := index["absent"].item():
-        faces.notes.append(f"{path}: its index marks {absent:,} images as absent.")
+        faces.notes.append(f"The set's index marks {absent:,} images as absent.")
     return with_races(faces, faces.identity_attribute("race").codes, races or RACES, path)
 
 

@@ -11,14 +11,16 @@ from fairtrain.data.attributes import add_attributes
 from fairtrain.data.bins import open_bins, race_of
 from fairtrain.data.bupt import add_races, find_race_list
 from fairtrain.data.faceset import FaceSet
-from fairtrain.data.folders import open_folder, visible
+from fairtrain.data.folders import open_folder
 from fairtrain.data.ijb import MEMBERSHIP, open_ijb
 from fairtrain.data.landmarks import add_landmarks
 from fairtrain.data.lfw import add_pairs, check_rfw_is_aligned, open_lfw, open_rfw
+from fairtrain.data.links import present, visible
 from fairtrain.data.manifests import open_manifest
 from fairtrain.data.recordio import open_recordio
 from fairtrain.data.repacked import open_repacked
 from fairtrain.data.tables import column_name
+from fairtrain.data.weights import describe_mixed
 from fairtrain.errors import InputError
 
 DEFAULT_GROUPS = ("race", "group")
@@ -33,9 +35,15 @@ def open_faces(
     landmarks: Path | None = None,
     pairs: Path | None = None,
     race_codes: Sequence[str] | None = None,
+    grouped: bool = True,
 ) -> FaceSet:
-    """The set at `path`, in any supported layout. The other arguments are as in a study's `data` section."""
+    """The set at `path`, in any supported layout. Unless `grouped`, the caller chooses the group.
+
+    The other arguments are as in a study's `data` section.
+    """
     try:
+        for given in filter(None, (path, attributes, landmarks, pairs)):
+            present(Path(given))
         path = Path(path).resolve(strict=True)
         if not pairs:
             path = _main_file(path)
@@ -58,9 +66,11 @@ def open_faces(
         _note_sizes(faces)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    return with_group(
-        faces, group or next((name for name in DEFAULT_GROUPS if name in faces.attributes), None)
-    )
+    return with_group(faces, group or default_group(faces)) if grouped else faces
+
+
+def default_group(faces: FaceSet) -> str | None:
+    return next((name for name in DEFAULT_GROUPS if name in faces.attributes), None)
 
 
 def with_group(faces: FaceSet, group: str | None) -> FaceSet:
@@ -70,8 +80,9 @@ def with_group(faces: FaceSet, group: str | None) -> FaceSet:
     attribute = faces.attribute(name)
     if not attribute.names:
         raise InputError(f'{faces.source} has no values for "{name}", so that cannot be its group.')
+    notes = describe_mixed(attribute.as_groups(faces.labels, name, faces.source))
     pairs = faces.pairs and replace(faces.pairs, group=attribute.take(faces.pairs.first))
-    return replace(faces, group=name, pairs=pairs)
+    return replace(faces, group=name, pairs=pairs).noting(*notes)
 
 
 def _main_file(path: Path) -> Path:
@@ -79,12 +90,13 @@ def _main_file(path: Path) -> Path:
     if path.is_file():
         return path.with_suffix(".rec") if path.suffix.lower() == ".idx" else path
     for name in ("train.rec", "manifest.csv", "pairs.txt"):
-        if (path / name).is_file():
+        if present(path / name) and (path / name).is_file():
             return path / name
     if _is_rfw(path / "test"):
         return path / "test"
     packed = path if path.name == "rec_for_mxnet" else path / "rec_for_mxnet"
-    found = [*path.glob("[!.]*.rec"), *packed.glob("*/train.rec"), *path.glob(f"meta/[!.]*{MEMBERSHIP}")]
+    inner = [Path(entry, "train.rec") for entry in visible(packed)] if present(packed) else []
+    found = [*path.glob("[!.]*.rec"), *filter(present, inner), *path.glob(f"meta/[!.]*{MEMBERSHIP}")]
     found = found or ([] if _race_bins(path) else _bins(path))
     if len(found) > 1:
         raise InputError(f"{path} holds several sets. Point at one of: {', '.join(map(str, sorted(found)))}.")
@@ -140,7 +152,7 @@ def _note_sizes(faces: FaceSet) -> None:
         {faces.images.stored_size(row) for row in sample.tolist()} - {(ALIGNED_SIZE, ALIGNED_SIZE)}
     ):
         faces.notes.append(
-            f"{faces.source} has images of {odd[0][0]}x{odd[0][1]}, not the usual aligned "
+            f"The set has images of {odd[0][0]}x{odd[0][1]}, not the usual aligned "
             f"{ALIGNED_SIZE}x{ALIGNED_SIZE}. They are resized to the network's input as they are; "
             "give `landmarks` if they need aligning."
         )

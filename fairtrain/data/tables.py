@@ -12,13 +12,16 @@ from typing import TextIO
 
 import numpy as np
 
-from fairtrain.data.faceset import comparable
+from fairtrain.data.faceset import Attribute
+from fairtrain.data.labels import read_attribute, read_identities
+from fairtrain.data.names import comparable
 from fairtrain.errors import InputError
 
 DELIMITERS = "\t;,|"
 MAX_TITLE_LINES = 50
 MAX_LINE_LENGTH = 100_000
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
+_FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r\n])")
 _NOT_TEXT = 'is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 
 
@@ -48,6 +51,12 @@ class Table:
         if "" in self[name]:
             raise InputError(f"{self.where(self[name].index(''))}: the {name} is empty.")
         return self[name]
+
+    def identities(self) -> Attribute:
+        return read_identities(self.filled("identity"), self.where)
+
+    def attribute(self, name: str) -> Attribute:
+        return read_attribute(self[name], name, self.where)
 
     def numbers(self, name: str) -> np.ndarray:
         return np.array([number(text, self.where(row)) for row, text in enumerate(self.filled(name))])
@@ -116,7 +125,12 @@ def write_table(path: Path, columns: dict[str, Sequence[str]]) -> None:
     """A CSV file that `read_table` reads back, and in which a spreadsheet finds no formulas."""
     rows = chain([list(columns)], zip(*columns.values(), strict=True))
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([re.sub(r"^(?=[=+\-@])", "'", cell) for cell in row] for row in rows)
+        csv.writer(file).writerows(map(as_text, row) for row in rows)
+
+
+def as_text(cell: str) -> str:
+    """The cell, behind an apostrophe if a spreadsheet could take it for a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def read_list(path: Path, widths: Collection[int], notes: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -134,6 +148,13 @@ def read_list(path: Path, widths: Collection[int], notes: list[str]) -> Iterator
                 if len(fields) not in widths:
                     raise InputError(f"{where}: expected {_either(widths)} fields, but found {len(fields)}.")
                 yield where, fields
+
+
+def read_title(path: Path, widths: Collection[int]) -> list[str]:
+    """The lines that `read_list` passes over."""
+    with _opened(path) as file:
+        top = list(islice(_lines(file, path), MAX_TITLE_LINES))
+    return top[: _find_first_row(top, widths, path, [])[0]]
 
 
 def read_integers(path: Path, width: int, dtype: type[np.integer]) -> np.ndarray:
@@ -156,7 +177,7 @@ def read_integers(path: Path, width: int, dtype: type[np.integer]) -> np.ndarray
 def _cell(text: str) -> str:
     # Interned, so that a million rows that say "female" hold one string.
     text = text.strip()
-    return sys.intern(text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text)
+    return sys.intern(text[1:].strip() if text.startswith("'") and _FORMULA.match(text) else text)
 
 
 def _integer(text: str, where: str, dtype: type[np.integer]) -> np.integer:
@@ -207,8 +228,8 @@ def _find_first_row(
         for delimiter in (*DELIMITERS, None):
             fields = _fields(line, delimiter)
             if len(fields) in widths and any(map(_NUMBER.fullmatch, fields)):
-                if any(re.search(r"\w", title) for title in top[:start]):
-                    notes.append(f"{path}: what comes before line {start + 1} was taken for a title.")
+                if any(re.search(r"[^\W\d]", title) for title in top[:start]):
+                    notes.append(f"What comes before line {start + 1} of a list was taken for a title.")
                 return start, delimiter
     raise InputError(
         f"{path} does not start with lines of {_either(widths)} fields, with numbers among them."

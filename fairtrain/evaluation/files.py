@@ -10,6 +10,7 @@ import torch
 from fairtrain.data.faceset import Attribute, FaceSet
 from fairtrain.data.sources import DEFAULT_GROUPS
 from fairtrain.data.tables import Table, column_name, read_table
+from fairtrain.data.weights import describe_dominance, describe_mixed, dominant_people
 from fairtrain.errors import DivergedError, InputError, suggest
 from fairtrain.evaluation.allpairs import all_pairs
 from fairtrain.evaluation.people import People
@@ -59,18 +60,13 @@ def score_embeddings(
             f"{embeddings} has {len(matrix):,} rows but {labels} has {len(table):,} labels. "
             "They must match row for row."
         )
-    identities = Attribute.of(table.filled("identity")).codes
-    groups, notes = _read_groups(table, group)
+    identities = table.identities().codes
+    groups, notes = _read_groups(table, group, identities)
     try:
         people = People.of(matrix, identities, groups, place)
     except InputError as error:
         raise InputError(f"{embeddings}: {error}") from error
-    if groups is not None:
-        listed = np.unique(np.column_stack([identities, groups.codes])[groups.codes >= 0], axis=0)
-        if mixed := (np.bincount(listed[:, 0]) > 1).sum():
-            notes.append(
-                f"{mixed:,} of the identities have several groups, and count in their most common one."
-            )
+    notes += dominant_people(identities, groups)
     result = all_pairs(people, settings.fpr, intervals=True)
     facts: dict[str, Any] = {
         "images": len(matrix),
@@ -114,7 +110,7 @@ def score_checkpoint(
             facts["accuracy_fold_std"] = {name: float(std) for name, std in spreads if np.isfinite(std)}
         rate = evaluation.rate if evaluation.protocol == "templates" else None
         scores += [replace(each, metric=str(MetricName(each.metric, rate=rate))) for each in result.scores]
-    return Findings(facts, scores, list(faces.notes))
+    return Findings(facts, scores, faces.notes + describe_dominance(faces))
 
 
 def _pair_facts(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -154,12 +150,15 @@ def _read_matrix(path: Path) -> np.ndarray:
         ) from error
 
 
-def _read_groups(table: Table, group: str | None) -> tuple[Attribute | None, list[str]]:
+def _read_groups(
+    table: Table, group: str | None, identities: np.ndarray
+) -> tuple[Attribute | None, list[str]]:
     others = [name for name in table.columns if name != "identity"]
     name = column_name(group) if group else next((name for name in DEFAULT_GROUPS if name in table), None)
     if name is None:
-        hint = f'{table.path} has no column "group". Name one with --group: {", ".join(others)}.'
+        hint = f'The labels have no column "group". Name one with --group: {", ".join(others)}.'
         return None, [hint] if others else []
     if name not in table:
         raise InputError(f'{table.path} has no column "{group}". {suggest(group, table.columns)}')
-    return Attribute.of(table[name]), []
+    groups = table.attribute(name)
+    return groups, describe_mixed(groups.as_groups(identities, name, table.path))

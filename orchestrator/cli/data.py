@@ -100,7 +100,7 @@ def annotate(
 
     annotation.check_destination(output, attribute)
     model = annotation.load_classifier(classifier, device)
-    faces = open_faces(path, landmarks=landmarks)
+    faces = open_faces(path, landmarks=landmarks, grouped=False)
     labels = annotation.annotate(faces, model, _names(classes), size, scaling, device)
     annotation.write_annotations(output, faces, attribute, labels, classifier.name)
     counts = ", ".join(f"{name} {(labels.codes == code).sum():,}" for code, name in enumerate(labels.names))

@@ -37,6 +37,16 @@ def write_folder(root, people, images=2, size=(16, 16)):
     return root
 
 
+def write_manifest(path, rows, header="identity"):
+    """A manifest with a new picture, unlike any other manifest's, for each row of cells."""
+    lines = [f"path,{header}"]
+    for number, row in enumerate(rows):
+        image = f"{path.stem}/{number}.png"
+        put(path.parent / image, picture([number, *path.stem.encode()], (4, 4), "PNG"))
+        lines.append(f"{image},{row}")
+    return put(path, "\n".join(lines))
+
+
 def frames(key, labels, image=b""):
     """One record as MXNet writes it, cut wherever its data holds the magic at a multiple of four."""
     if isinstance(labels, list):

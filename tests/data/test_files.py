@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from fairtrain.data.alignment import TEMPLATE, align
+from fairtrain.data.inspection import describe
 from fairtrain.data.lfw import read_pairs
 from fairtrain.data.sources import open_faces
 from fairtrain.errors import InputError
@@ -81,7 +82,8 @@ def test_clutter_is_ignored_and_what_else_is_left_out_is_said(people):
         put(people / name, "not an image")
     faces = open_faces(people)
     assert faces.fingerprint == before
-    assert "(1), such as 1/photo.heic" in faces.notes[0]
+    assert faces.notes[0] == "Left out files that are not images (1)."
+    assert "(1), such as 1/photo.heic" in describe(faces).notes[0]
 
 
 def test_the_fingerprint_follows_content_and_not_place(people, tmp_path):

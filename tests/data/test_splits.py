@@ -61,23 +61,6 @@ def test_the_group_may_be_the_test_sets_alone():
         _ = open_splits(FileData(source=WRITTEN / "bupt_style", group="rase"), False).train
 
 
-def test_overlap_is_found_by_name_and_by_image(grouped, tmp_path):
-    sets = {"other": write_folder(tmp_path, ["renamed", "b3"], images=1)}
-    names, images = open_splits(FileData(source=grouped, split=(1, 0, 0), sets=sets), False).overlap(
-        ["other"]
-    )
-    assert "1 of the 2 identities" in names and "b3" in names
-    assert "2 of the 2 images" in images
-
-
-def test_selecting_on_the_test_people_is_reported(grouped):
-    settings = FileData(source=WRITTEN / "im2rec", validation=grouped, test=grouped)
-    names, images = open_splits(settings, selects=True).overlap(["test"])[-2:]
-    assert "31 of the 31 identities" in names and "a validation identity" in names
-    assert "are also validation images" in images
-    assert "validation" not in "".join(open_splits(settings, selects=False).overlap(["test"]))
-
-
 def test_equal_groups_draws_as_many_as_the_smallest_has(tmp_path):
     write_folder(tmp_path, ["a/1", "a/2", "a/3", "a/4", "b/5", "b/6"])
     settings = GeneratedData(sets={"tones": {"source": tmp_path, "equal_groups": True}})
@@ -100,8 +83,7 @@ def test_sets_that_cannot_be_had_are_explained(source, name, message):
 def test_the_majority_vote_ignores_unknowns_and_gives_ties_to_the_first_name():
     faces = open_splits(GeneratedData(**TINY), False).train.subset(range(16))
     values = [*"bbba", *"baab", "", "", "", "b", "", "", "", ""]
-    voted = replace(faces, attributes={"x": Attribute.of(values)}).identity_attribute("x")
-    assert voted.codes.tolist() == [1, 0, 1, -1]
+    assert replace(faces, attributes={"x": Attribute.of(values)}).votes("x").winners.tolist() == [1, 0, 1, -1]
 
 
 def test_settings_round_trip_and_name_their_mistakes(grouped):

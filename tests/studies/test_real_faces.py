@@ -11,6 +11,7 @@ def test_a_set_without_groups_says_so(tmp_path, outside_data):
     assert "no groups" in table
     assert "Too few impostor pairs" in table
     assert "generated" not in table
+    assert str(outside_data) not in table
 
 
 def test_a_manifest_grouped_by_gender(tmp_path, outside_data):

@@ -9,7 +9,7 @@ import numpy as np
 from fairtrain.data.faceset import FaceSet
 
 SAMPLES = 8  # images kept for each subset
-MOST_VALUES = 64  # an attribute with more is no demographic label, and would swell every checkpoint
+MOST_VALUES = 64  # an attribute with more would swell every checkpoint
 
 
 def _cross_count(first: np.ndarray, second: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -27,11 +27,12 @@ def agreement(first_C: np.ndarray, second_C: np.ndarray) -> float:
 
 
 def makeup(partition_C: np.ndarray, subsets: int, faces: FaceSet) -> dict[str, dict[str, list[int]]]:
-    """Identities in each subset, by the value of each attribute and of each two attributes."""
+    """Identities in each subset, by the value of each category that people belong to, and of each two."""
     columns = {}
-    for name, attribute in faces.attributes.items():
-        if len(attribute.names) <= MOST_VALUES:
-            columns[name] = faces.identity_attribute(name).codes.astype(np.int64), list(attribute.names)
+    for name in faces.categories():
+        values, votes = list(faces.attributes[name].names), faces.votes(name)
+        if len(values) <= MOST_VALUES and (name == faces.group or not votes.varies):
+            columns[name] = votes.winners.astype(np.int64), values
     for (first, (left, lefts)), (second, (right, rights)) in itertools.combinations(list(columns.items()), 2):
         if len(lefts) * len(rights) <= MOST_VALUES:
             codes = np.where((left >= 0) & (right >= 0), left * len(rights) + right, -1)
