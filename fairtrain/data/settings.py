@@ -145,8 +145,16 @@ class FileData(DataSettings, Files):
     """A separate test set. Validation people are then held out of training only if the study selects."""
     split: tuple[Share, Share, Share] = (0.6, 0.2, 0.2)
     """Shares of each group's identities for training, validation and test, where these are not separate."""
-    max_held_out: int = Field(1000, ge=2, le=10_000_000)
-    """The most identities held out for validation when the test set is separate."""
+    max_held_out: int | None = Field(None, ge=2, le=10_000_000)
+    """The most identities in a validation or test split. By default 2,000, or 1,000 if `test` is separate."""
+    min_held_out: int = Field(100, ge=0, le=10_000_000)
+    """The identities of each group that `max_held_out` spares, so that a small group can still be scored."""
+    max_held_out_images: int | None = Field(10, ge=2)
+    """The most images of each person in a validation or test split, drawn by `split_seed`. Null keeps all."""
+    overlap: Literal["remove", "keep"] = "remove"
+    """`keep` trains on people who are also scored, as some published protocols do. The table then says so."""
+    numbered_identities: Literal["same", "different"] | None = None
+    """Whether an identity such as `17` or `s17` is the same person in every set. Needed if numbers recur."""
     split_seed: int = Field(0, ge=0, lt=2**32)
     """Draws another split. A run's own seed never changes it."""
 
@@ -159,13 +167,15 @@ class FileData(DataSettings, Files):
             )
         return split
 
+    @property
+    def most_held_out(self) -> int:
+        return self.max_held_out or (1000 if self.test else 2000)
+
     def idle(self) -> dict[str, str]:
-        idle = {}
-        if self.test is None or self.validation is not None:
-            idle["max_held_out"] = "it applies only with a separate test set and no separate validation set"
-        if self.test is not None and self.validation is not None:
-            idle["split"] = "the validation and test sets are separate"
-        return idle
+        if self.test is None or self.validation is None:
+            return {}
+        keys = ("split", "max_held_out", "min_held_out", "max_held_out_images")
+        return dict.fromkeys(keys, "the validation and test sets are separate")
 
 
 def data_settings_class(source: object) -> type[GeneratedData] | type[FileData]:

@@ -25,8 +25,8 @@ def shuffled_groups(faces: FaceSet, seed: int) -> dict[int, np.ndarray]:
     return {int(code): order[codes[order] == code] for code in np.unique(codes)}
 
 
-def only_people(faces: FaceSet, people: Sequence[np.ndarray]) -> FaceSet:
-    """All the images of those identities."""
+def only_people(faces: FaceSet, people: np.ndarray) -> FaceSet:
+    """All the images of those identities, given as positions or as a mask."""
     chosen = np.zeros(len(faces.identities), bool)
-    chosen[np.concatenate(people)] = True
+    chosen[people] = True
     return faces if chosen.all() else faces.subset(np.flatnonzero(chosen[faces.labels]))

@@ -1,19 +1,22 @@
 """A study's training, validation and test sets. They never depend on a run's seed."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.generated import generate
-from fairtrain.data.overlap import describe_overlap
+from fairtrain.data.holdout import cap_images, divide, equal_groups
+from fairtrain.data.overlap import aliases, shared_people
 from fairtrain.data.settings import SPLITS, FileData, FileSet, GeneratedData, GeneratedSet
-from fairtrain.data.shares import apportion, only_people, shuffled_groups
-from fairtrain.data.sources import open_faces, with_group
+from fairtrain.data.shares import only_people
+from fairtrain.data.sources import default_group, open_faces, with_group
 from fairtrain.data.tables import column_name
+from fairtrain.data.weights import describe_dominance
 from fairtrain.errors import InputError, suggest
+
+LEAST_LEFT = 0.1  # of the source's people: with fewer, it was a copy of the set that it is scored on
 
 
 class Splits:
@@ -22,6 +25,7 @@ class Splits:
     def __init__(self, settings: GeneratedData | FileData, selects: bool) -> None:
         self.settings, self.selects = settings, selects
         self._opened: dict[str, FaceSet] = {}
+        self._read: dict[str, FaceSet] = {}
 
     @property
     def train(self) -> FaceSet:
@@ -30,9 +34,7 @@ class Splits:
     @property
     def validation(self) -> FaceSet | None:
         settings = self.settings
-        absent = (
-            isinstance(settings, FileData) and not settings.validation and "validation" not in self._parts
-        )
+        absent = isinstance(settings, FileData) and not (settings.validation or self._shares["validation"])
         return None if absent else self.named("validation")
 
     @property
@@ -42,21 +44,35 @@ class Splits:
     def named(self, name: str) -> FaceSet:
         """A split, or one of the further test sets."""
         if name not in self._opened:
-            faces = self._opened[name] = self._open(name)
-            if faces.attributes and not faces.group:
-                choices = " or ".join(faces.attributes)
-                faces.notes.append(f"{faces.source} has no group. Set data.group to {choices} to have one.")
+            faces = self._open(name)
+            if name == "validation" and self.selects and name in self._given:
+                self._refuse_test_people(faces)
+            notes = [] if name == "train" else describe_dominance(faces)
+            if not faces.group and (choices := faces.categories()):
+                notes.append(f"The set has no group. Set data.group to {' or '.join(choices)} to have one.")
+            self._opened[name] = faces.noting(*notes)
         return self._opened[name]
 
     def overlap(self, names: Iterable[str]) -> list[str]:
-        """A sentence for each way in which those sets share people or images with training or selection."""
-        sentences = []
+        """A sentence for each of those sets that shares people with training, as `overlap: keep` allows.
+
+        A study that would select on the people of a test set is refused.
+        """
+        settings, sentences = self.settings, []
+        if not isinstance(settings, FileData):
+            return []
+        validation = self.validation  # opening it makes the check
+        if settings.overlap == "remove":
+            return []
         for name in names:
-            if name == "train" or (name == "validation" and not self.validation):
+            if name == "train" or (name == "validation" and validation is None):
                 continue
-            sentences += describe_overlap(self.train, self.named(name), name)
-            if self.selects and name != "validation" and self.validation:
-                sentences += describe_overlap(self.validation, self.named(name), name, "validation")
+            numbers = settings.numbered_identities or "same"
+            if count := shared_people(self.train, self.named(name), numbers).sum():
+                sentences.append(
+                    f'{count:,} training identities share a name or an image with the set "{name}", and '
+                    "were kept (data.overlap). Its scores are not those of unseen people."
+                )
         return sentences
 
     def _open(self, name: str) -> FaceSet:
@@ -65,31 +81,81 @@ class Splits:
             raise InputError(f'There is no set "{name}": add it under data.sets. {suggest(name, known)}')
         own = settings.set_settings(name)
         if isinstance(own, FileSet):
-            faces = _open_files(own)
-        elif isinstance(own, GeneratedSet):
+            faces = self._grouped(self._whole(name), own.group)
+            seed = settings.split_seed if isinstance(settings, FileData) else settings.seed
+            return equal_groups(faces, seed) if own.equal_groups else faces
+        if isinstance(own, GeneratedSet):
             faces = generate(settings if isinstance(settings, GeneratedData) else GeneratedData(), own.kind)
-        elif isinstance(settings, GeneratedData):
+            return self._grouped(faces, own.group)
+        if isinstance(settings, GeneratedData):
             return with_group(generate(settings, name), settings.group)
-        elif name in self._parts:
-            return self._parts[name]
-        else:
+        if not self._shares[name]:
             raise InputError(f"There is no {name} set: set data.{name}, or give it a share in data.split.")
-        faces = with_group(faces, own.group or self._shared_group(faces))
-        if isinstance(own, FileSet) and own.equal_groups:
-            return _equal_groups(
-                faces, settings.split_seed if isinstance(settings, FileData) else settings.seed
-            )
-        return faces
+        return self._cut(name)
+
+    def _grouped(self, faces: FaceSet, own: str | None = None) -> FaceSet:
+        return with_group(faces, own or self._shared_group(faces) or default_group(faces))
 
     def _shared_group(self, faces: FaceSet) -> str | None:
         group = self.settings.group
         return group if group and column_name(group) in faces.attributes else None
 
+    @property
+    def _files(self) -> FileData:
+        assert isinstance(self.settings, FileData)
+        return self.settings
+
     @cached_property
-    def _parts(self) -> dict[str, FaceSet]:
-        """The splits that are cut from `data.source`."""
-        settings = self.settings
-        assert isinstance(settings, FileData)
+    def _given(self) -> dict[str, FileSet]:
+        """The validation and test sets that the user brought."""
+        sets = {name: self.settings.set_settings(name) for name in (*SPLITS, *self.settings.sets)}
+        return {name: own for name, own in sets.items() if isinstance(own, FileSet)}
+
+    def _whole(self, name: str) -> FaceSet:
+        """A given set before any draw from it, so that the draw has no say in who is trained on."""
+        if name not in self._read:
+            self._read[name] = _open_files(self._given[name])
+        return self._read[name]
+
+    def _shared(self, faces: FaceSet, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """For each of those given sets that has any of these people, which."""
+        numbers = self._files.numbered_identities
+        found = {name: shared_people(faces, self._whole(name), numbers) for name in names}
+        return {name: people for name, people in found.items() if people.any()}
+
+    @property
+    def _given_tests(self) -> list[str]:
+        return [name for name in self._given if name != "validation"]
+
+    def _refuse_test_people(self, validation: FaceSet) -> None:
+        shared = self._shared(validation, self._given_tests)
+        if self._files.overlap == "keep" and self._shares["test"]:
+            shared["test"] = shared_people(validation, self.test, self._files.numbered_identities)
+        for name, people in shared.items():
+            if people.any():
+                first = int(np.argmax(people[validation.labels]))
+                raise InputError(
+                    f'data.validation shares people or images with the set "{name}", such as '
+                    f"{validation.images.name(validation.row(first))}, so the study would select on its test "
+                    "people. Give a validation set of other people, or remove data.validation to have them "
+                    "held out of data.source."
+                )
+
+    @cached_property
+    def _shares(self) -> dict[str, float]:
+        """The share of `data.source` that each split is to have, before any cap."""
+        settings = self._files
+        _, validation, test = settings.split
+        if settings.validation or (settings.test and not self.selects):
+            validation = 0
+        if settings.test:
+            test = 0
+        return dict(zip(SPLITS, (1 - validation - test, validation, test), strict=True))
+
+    @cached_property
+    def _source(self) -> FaceSet:
+        """`data.source`, without the people of the given sets."""
+        settings = self._files
         faces = _open_files(settings)
         if not faces.labelled:
             raise InputError(
@@ -97,14 +163,66 @@ class Splits:
                 "Give it as data.test, or under data.sets."
             )
         # Training sets often have no groups, and data.group is then meant for the test set.
-        meant_for_test = settings.test is not None and self._shared_group(self.test)
-        faces = with_group(faces, self._shared_group(faces) if meant_for_test else settings.group)
-        _, validation, test = settings.split
-        if settings.validation or (settings.test and not self.selects):
-            validation = 0
-        if settings.test:
-            validation, test = min(validation, settings.max_held_out / len(faces.identities)), 0
-        return _split(faces, (1 - validation - test, validation, test), settings.split_seed)
+        meant_for_test = settings.test is not None and self._shared_group(self._whole("test"))
+        faces = self._grouped(faces, None if meant_for_test else settings.group)
+        if settings.overlap == "keep" or not (shared := self._shared(faces, self._given)):
+            return faces
+        kept = ~np.any(list(shared.values()), axis=0)
+        where = " or ".join(f'"{name}"' for name in shared)
+        found = (
+            f"{(~kept).sum():,} of the {len(kept):,} identities in data.source are also in the set {where}"
+        )
+        if kept.sum() < max(2, LEAST_LEFT * len(kept)):
+            raise InputError(
+                f"{found}, which leaves too few to train on. Give sets of different people, or data.source "
+                "alone to have it split. If names such as s17 recur by chance, set data.numbered_identities "
+                "to different. To follow a protocol that trains on its test people, set data.overlap to keep."
+            )
+        return only_people(faces, kept).noting(f"{found}, by name or by image, and were left out.")
+
+    @cached_property
+    def _people(self) -> dict[str, np.ndarray]:
+        """Which identities of the source are drawn for each split."""
+        return divide(self._source, self._shares, self._files)
+
+    @cached_property
+    def _aliases(self) -> np.ndarray:
+        return aliases(self._source)
+
+    def _cut(self, name: str) -> FaceSet:
+        settings, source, drawn = self._files, self._source, self._people[name]
+        people = drawn if name == "train" else drawn & ~self._leaking(name)
+        if people.sum() < 2:
+            raise InputError(
+                f"{source.source}: all but {people.sum()} of the {drawn.sum():,} identities drawn for {name} "
+                "are also in another set. Change data.split, or remove the copies that `data inspect` shows."
+            )
+        part, notes = only_people(source, people), []
+        if dropped := np.count_nonzero(drawn != people):
+            notes.append(
+                f"{dropped:,} identities share a name or an image with another set, and were left out."
+            )
+        if source.group and part is not source:
+            lost = set(source.attribute(source.group).names) - set(part.attribute(source.group).names)
+            notes += [
+                f'"{group}" has too few people to appear in the {name} split.' for group in sorted(lost)
+            ]
+        if name != "train" and settings.max_held_out_images:
+            part = cap_images(part, settings.max_held_out_images, settings.split_seed)
+        return part.noting(*notes)
+
+    def _leaking(self, name: str) -> np.ndarray:
+        """The identities that may not be in a held-out split, since they are elsewhere under some name."""
+        keeps, selecting = self._files.overlap == "keep", name == "validation" and self.selects
+        elsewhere = np.zeros(len(self._source.identities), bool)
+        if not keeps:
+            elsewhere |= self._people["train"]
+        if selecting or (name == "validation" and not keeps):
+            elsewhere |= self._people["test"]
+        if selecting and keeps:
+            for people in self._shared(self._source, self._given_tests).values():
+                elsewhere |= people
+        return np.isin(self._aliases, self._aliases[elsewhere])
 
 
 def open_splits(settings: GeneratedData | FileData, selects: bool) -> Splits:
@@ -119,42 +237,5 @@ def _open_files(files: FileData | FileSet) -> FaceSet:
         landmarks=files.landmarks,
         pairs=files.pairs if isinstance(files, FileSet) else None,
         race_codes=files.race_codes,
+        grouped=False,
     )
-
-
-def _split(faces: FaceSet, shares: tuple[float, float, float], seed: int) -> dict[str, FaceSet]:
-    if shares[0] == 1:
-        return {"train": faces}
-    pieces: dict[str, list[np.ndarray]] = {name: [] for name in SPLITS}
-    for people in shuffled_groups(faces, seed).values():
-        # Test comes before validation, so that it gets the odd person of a small group.
-        train, test, _ = apportion(len(people), (shares[0], shares[2], shares[1]))
-        cuts = np.split(people, [train, train + test])
-        for name, piece in zip(("train", "test", "validation"), cuts, strict=True):
-            pieces[name].append(piece)
-    parts = {}
-    for name, share in zip(SPLITS, shares, strict=True):
-        if share == 0:
-            continue
-        if (count := sum(map(len, pieces[name]))) < 2:
-            raise InputError(
-                f"{faces.source} has {len(faces.identities)} identities, of which data.split leaves {count} "
-                f"for {name}. It needs at least 2: change the shares, or give a separate set."
-            )
-        part = parts[name] = only_people(faces, pieces[name])
-        if faces.group:
-            lost = set(faces.attribute(faces.group).names) - set(part.attribute(faces.group).names)
-            part.notes.extend(
-                f'"{group}" has too few people to appear in the {name} split.' for group in sorted(lost)
-            )
-    return parts
-
-
-def _equal_groups(faces: FaceSet, seed: int) -> FaceSet:
-    groups = [people for code, people in shuffled_groups(faces, seed).items() if code >= 0]
-    if not groups or not faces.labelled:
-        raise InputError(f"equal_groups needs identities and groups, and {faces.source} does not have both.")
-    smallest = min(map(len, groups))
-    drawn = only_people(faces, [people[:smallest] for people in groups])
-    note = f"{faces.source}: {smallest} identities were drawn from each group, to make them equal."
-    return replace(drawn, notes=[*drawn.notes, note])
