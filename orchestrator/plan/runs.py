@@ -55,6 +55,7 @@ class RunPlan:
                 epoch=scoring.epoch,
                 prefix=scoring.prefix,
                 suffix=scoring.suffix,
+                data=self.data[scoring.set],
             )
             for scoring, key in self.scorings.items()
         ]

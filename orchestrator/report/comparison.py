@@ -7,11 +7,21 @@ from orchestrator.report.results import Results
 from orchestrator.report.sheet import MISSING, Cell, Heading, Sheet, counted, listing, number
 from orchestrator.report.statistics import ALPHA, POWER
 
+UNLIKE = "scored on another test set or at another rate"
 _MOST_SEEDS = 100
 
 
 def differences_in(results: Results, column: Column) -> pl.DataFrame:
     return results.differences.filter(metric=column.metric, group=column.group)
+
+
+def unlike_rows(results: Results, columns: list[Column]) -> set[str]:
+    """The rows that cannot be compared with the first in one or more of these columns."""
+    return {row for metric in {column.metric for column in columns} for row in results.unlike(metric)}
+
+
+def any_comparable(results: Results, columns: list[Column]) -> bool:
+    return any(len(results.unlike(column.metric)) < len(results.rows) - 1 for column in columns)
 
 
 def finding(results: Results, columns: list[Column]) -> str:
@@ -30,11 +40,15 @@ def finding(results: Results, columns: list[Column]) -> str:
             for c, mean in zip(leading, means, strict=True)
         ]
         return f"{where}, {first} scores {' and '.join(levels)}."
+    if not any_comparable(results, leading):
+        return f"{where}, no row is compared with {first}: each was {UNLIKE}."
     tested = [(column, differences_in(results, column).drop_nulls("p_holm")) for column in leading]
     tested = [(column, frame) for column, frame in tested if len(frame)]
     if not tested:
         return f"{where}, no difference from {first} can be tested: that takes two finished seeds that vary."
     clauses = [_clause(column, frame) for column, frame in tested]
+    if apart := unlike_rows(results, leading):
+        clauses.append(f"this leaves out {counted(len(apart), 'row')} {UNLIKE}")
     return f"{where}, compared with {first}, {'; '.join(clauses)}."
 
 
@@ -108,12 +122,12 @@ def identity_sheet(results: Results, columns: list[Column]) -> Sheet | None:
         found = ends.get((row, column.metric, column.group), [None])
         return Cell(" to ".join(number(end, column.scale, column.decimals) for end in found))
 
+    note = "Each end is the mean over seeds. More seeds do not narrow these; more test identities do."
+    if not unlike_rows(results, shown):
+        note += " All rows meet the same identities, so overlap here does not show that two rows are equal."
     return Sheet(
         "95% interval of one run, from resampling test identities",
         [Heading(column.heading, column.group) for column in shown],
         [(row, [cell(row, column) for column in shown]) for row in results.rows],
-        [
-            "Each end is the mean over seeds. More seeds do not narrow these; more test identities do. All "
-            "rows meet the same identities, so overlap here does not show that two rows are equal."
-        ],
+        [note],
     )

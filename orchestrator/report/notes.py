@@ -6,6 +6,7 @@ import polars as pl
 
 from fairtrain.scores import METRICS, STD
 from orchestrator.report.columns import Column, headline
+from orchestrator.report.comparison import any_comparable
 from orchestrator.report.results import Results
 from orchestrator.report.sheet import counted, listing, number
 from orchestrator.report.statistics import ALPHA
@@ -35,6 +36,7 @@ def table_notes(results: Results, columns: list[Column], tested: bool) -> list[s
     return [
         *data_notes(results),
         *_conventions(results, columns, tested),
+        *_not_compared(results, columns),
         *_capped(_unfinished(results)),
         *_searches(results),
         *_capped(_score_notes(results, columns)),
@@ -52,7 +54,7 @@ def _conventions(results: Results, columns: list[Column], tested: bool) -> list[
     if ddofs:
         conventions = ", ".join(f"ddof {ddof} for {label}" for label, ddof in ddofs.items())
         notes.append(f"Std is the standard deviation over groups within a run ({conventions}).")
-    if tested and len(results.rows) > 1 and len(results.study.seeds) > 1:
+    if tested and any_comparable(results, columns) and len(results.study.seeds) > 1:
         notes.append(
             f"* Differs from {results.rows[0]}, in either direction: seed-paired t test, p < {ALPHA} after "
             "Holm's correction over the rows of that column."
@@ -66,6 +68,20 @@ def _conventions(results: Results, columns: list[Column], tested: bool) -> list[
                 f"±{number(half, column.scale, column.decimals)} (95%). Seeds do not show that."
             )
     return notes
+
+
+def _not_compared(results: Results, columns: list[Column]) -> list[str]:
+    metrics = list(dict.fromkeys(column.metric for column in columns))
+    affected: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for metric in metrics:
+        unlike = results.unlike(metric)
+        for how in dict.fromkeys(unlike.values()):
+            affected[how, tuple(row for row in unlike if unlike[row] == how)].append(metric)
+    return [
+        f"Not comparable with {results.rows[0]}{'' if own == metrics else f' in {listing(own)}'}, "
+        f"being scored {how}: {listing(rows)}."
+        for (how, rows), own in affected.items()
+    ]
 
 
 def _unfinished(results: Results) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from orchestrator.layout import Figure, Table
+from orchestrator.report.comparability import Scoring, scoring_of, unlike_first
 from orchestrator.report.statistics import paired_differences, summarise_seeds
 from orchestrator.store.records import (
     Constraint,
@@ -94,8 +95,19 @@ class Results:
 
     @cached_property
     def differences(self) -> pl.DataFrame:
-        """Each row minus the first on the test split, paired by seed."""
-        return paired_differences(self.scores, self.rows[0] if self.rows else "")
+        """Each row minus the first, paired by seed, where both had the same test set and rate."""
+        unlike = [(row, metric) for metric in self.scores["metric"].unique() for row in self.unlike(metric)]
+        apart = pl.DataFrame(unlike, {"row": pl.String, "metric": pl.String}, orient="row")
+        alike = self.scores.join(apart, on=apart.columns, how="anti", maintain_order="left")
+        return paired_differences(alike, self.rows[0] if self.rows else "")
+
+    def unlike(self, metric: str) -> dict[str, str]:
+        """The rows whose metric cannot be compared with the first row's, and how they were scored."""
+        return self._unlike.get(scoring_of(metric), {})
+
+    @cached_property
+    def _unlike(self) -> dict[Scoring, dict[str, str]]:
+        return unlike_first(self.study)
 
     @cached_property
     def status(self) -> pl.DataFrame:

@@ -56,6 +56,8 @@ class ScoreLink(Record):
     epoch: int
     prefix: str = ""
     suffix: str = ""
+    data: str = ""
+    """The fingerprint of the set that is scored."""
 
 
 class RunRecord(Record):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from orchestrator.layout import Figure
+from orchestrator.report.comparability import conditions_by_row
 from orchestrator.report.figures.identities import Arrays, group_name, stored_arrays
 from orchestrator.report.figures.style import Chart, NothingToDraw, need, panels, wrap
 from orchestrator.report.results import Results
@@ -39,7 +40,13 @@ def hard_pairs(results: Results, spec: Figure) -> Chart:
     found = stored_arrays(results, spec, "hard_pairs")
     chooser = next(iter(found))
     seed, arrays = next(iter(found[chooser].items()))
-    embeddings = {row: by_seed[seed]["embeddings"] for row, by_seed in found.items() if seed in by_seed}
+    # Pairs are positions in the chooser's test set, which in another set are other images.
+    sets = conditions_by_row(results.study)["", "hard_pairs", ""]
+    embeddings = {
+        row: by_seed[seed]["embeddings"]
+        for row, by_seed in found.items()
+        if seed in by_seed and sets[row] == sets[chooser]
+    }
     codes = np.unique(arrays["group"])
     need(codes, "a pair")
     across = 2 * _PAIRS_PER_KIND

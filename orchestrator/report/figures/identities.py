@@ -8,7 +8,16 @@ from matplotlib.axes import Axes
 
 from fairtrain.scores import METRICS
 from orchestrator.layout import Figure
-from orchestrator.report.figures.style import Chart, chosen_rows, legend, line_style, need, panels, wrap
+from orchestrator.report.figures.style import (
+    Chart,
+    chosen_rows,
+    legend,
+    line_style,
+    mark_if_unlike,
+    need,
+    panels,
+    wrap,
+)
 from orchestrator.report.results import Results
 
 Arrays = dict[str, np.ndarray]
@@ -44,7 +53,8 @@ def group_similarity(results: Results, spec: Figure) -> Chart:
                 entries[group_name(first, code)] = _density(ax, values[groups == code], index)
             ax.set(title=wrap(row, 40), xlabel=METRICS[metric].label, ylabel="Density", ylim=(0, None))
     legend(figure, entries)
-    return Chart(figure, "Similarity within and between test identities, by group, with all seeds pooled.")
+    caption = "Similarity within and between test identities, by group, with all seeds pooled."
+    return Chart(figure, caption + mark_if_unlike(figure, results, "intra", found))
 
 
 def inter_similarity(results: Results, spec: Figure) -> Chart:
@@ -55,7 +65,8 @@ def inter_similarity(results: Results, spec: Figure) -> Chart:
     }
     ax.set(xlabel=METRICS["inter"].label, ylabel="Density", ylim=(0, None))
     legend(figure, entries)
-    return Chart(figure, "Each test identity's similarity to its nearest others, with all seeds pooled.")
+    caption = "Each test identity's similarity to its nearest others, with all seeds pooled."
+    return Chart(figure, caption + mark_if_unlike(figure, results, "inter", entries))
 
 
 def worst_identities(results: Results, spec: Figure) -> Chart:
@@ -69,9 +80,8 @@ def worst_identities(results: Results, spec: Figure) -> Chart:
         )
     ax.set(xlabel="Identities, by falling iFPR", ylabel=f"iFPR (×{METRICS['afpr'].unit})", ylim=(0, None))
     legend(figure, entries)
-    return Chart(
-        figure, "The largest false positive rates of single test identities, averaged over seeds by rank."
-    )
+    caption = "The largest false positive rates of single test identities, averaged over seeds by rank."
+    return Chart(figure, caption + mark_if_unlike(figure, results, "afpr", entries))
 
 
 def _pooled(by_seed: Mapping[int, Arrays], name: str) -> np.ndarray:

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.layout import Figure
 from orchestrator.report.columns import Column, column_of, headline, unfairness
-from orchestrator.report.comparison import differences_in
+from orchestrator.report.comparison import UNLIKE, differences_in, unlike_rows
 from orchestrator.report.figures.style import (
     COLOURS,
     GREY,
@@ -19,6 +19,7 @@ from orchestrator.report.figures.style import (
     chosen_rows,
     legend,
     line_style,
+    mark_if_unlike,
     need,
     panels,
     point_style,
@@ -35,7 +36,8 @@ def differences(results: Results, columns: list[Column]) -> Chart:
     found = [
         differences_in(results, column).drop_nulls("mean").rows_by_key("row", named=True) for column in shown
     ]
-    need([row for row in rows if any(row in by_row for by_row in found)], "a partner in the first row")
+    rows = [row for row in rows if any(row in by_row for by_row in found)]
+    need(rows, "a partner in the first row")
     labels = [wrap(row) for row in rows]
     step = 0.1 + 0.12 * max(label.count("\n") + 1 for label in labels)
     figure, axes = panels(len(shown), 3 if len(shown) > 4 else 2, 0.8 + step * len(rows), sharey=True)
@@ -63,7 +65,8 @@ def tradeoff(results: Results, columns: list[Column]) -> Chart:
     both = [column for column in headline(columns) if column.higher_is_better][:1] + unfairness(columns)
     need(both[1:], "both an accuracy and a spread over groups")
     xs, ys = (_levels(results, column) for column in both)
-    rows = [row for row in chosen_rows(results) if row in xs and row in ys]
+    apart = unlike_rows(results, both)
+    rows = [row for row in chosen_rows(results) if row in xs and row in ys and row not in apart]
     need(rows[1:], "another to be compared with")
     figure, (ax,) = panels()
     entries = {}
@@ -76,7 +79,7 @@ def tradeoff(results: Results, columns: list[Column]) -> Chart:
     return Chart(
         figure,
         "Accuracy against fairness on the test set: lower right is better. Bars are one standard deviation "
-        "over seeds.",
+        "over seeds." + (f" Rows {UNLIKE} are left out." if apart else ""),
     )
 
 
@@ -105,7 +108,8 @@ def sweep(results: Results, spec: Figure) -> Chart:
         entries[label] = ax.errorbar(*zip(*sorted(points), strict=True), elinewidth=0.6, **point_style(index))
     ax.set(xlabel=spec.x, ylabel=wrap(column.title, 40))
     legend(figure, entries)
-    return Chart(figure, f"Test {column.name} against {spec.x}: mean and standard deviation over seeds.")
+    caption = f"Test {column.name} against {spec.x}: mean and standard deviation over seeds."
+    return Chart(figure, caption + mark_if_unlike(figure, results, column.metric, rows))
 
 
 def curves(results: Results) -> Chart:

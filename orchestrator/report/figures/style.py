@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from orchestrator.report.comparability import conditions_by_row, scoring_of
 from orchestrator.report.results import Results
 
 MOST_ROWS = 24
@@ -82,6 +83,16 @@ def chosen_rows(results: Results, names: Sequence[str] = ()) -> list[str]:
     if not rows:
         raise NothingToDraw(f"the study has no row or variant named {' or '.join(names)}")
     return rows[:MOST_ROWS]
+
+
+def mark_if_unlike(figure: Figure, results: Results, metric: str, rows: Iterable[str]) -> str:
+    """If the rows differ in test set or rate, say so over the figure, and return the same for its caption."""
+    by_row = conditions_by_row(results.study).get(scoring_of(metric), {})
+    if len({by_row[row] for row in rows if row in by_row}) < 2:
+        return ""
+    warning = "Not like for like: the rows differ in test set or rate."
+    figure.suptitle(warning, x=0.01, horizontalalignment="left", fontsize=7, color=GREY)
+    return f" {warning}"
 
 
 def need(found: Iterable[object], what: str) -> None:
