@@ -1,4 +1,5 @@
 import json
+import re
 
 import onnxruntime
 import pytest
@@ -9,6 +10,7 @@ from fairtrain.models import build_model
 from fairtrain.models.checkpoints import load_checkpoint
 from fairtrain.models.export import export_onnx, export_state_dict
 from fairtrain.registry import METHODS, MODELS
+from fairtrain.settings import InputPath
 
 TINY = {"input_size": 32, "embedding_size": 8}
 IMAGES = torch.rand(3, 3, 32, 32, generator=torch.Generator().manual_seed(0)) * 2 - 1
@@ -118,6 +120,25 @@ def test_onnx_gives_our_embeddings_for_any_batch(tmp_path, mixfair, kind):
     for images in (IMAGES, IMAGES[:1]):
         assert_same(session.run(["embeddings"], {"images": images.numpy()})[0], model(images))
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    assert not re.search(rb"/\w+/\w+\.py", (tmp_path / "model.onnx").read_bytes())
+
+
+def test_exported_settings_keep_a_files_name_and_lose_its_folder(tmp_path, monkeypatch):
+    @MODELS.register("with_files")
+    class WithFiles(MODELS["small"]):
+        class Settings(MODELS["small"].Settings):
+            table: InputPath
+            others: dict[str, list[str]]
+
+    (tmp_path / "table.txt").touch()
+    others = {"files": [str(tmp_path / "a.npy"), r"C:\Users\someone\b.npy", "hub/name"]}
+    model = network("with_files", table=tmp_path / "table.txt", others=others)
+    export_state_dict(model, tmp_path / "model.pt")
+    assert tmp_path.name.encode() not in (tmp_path / "model.pt").read_bytes()
+    monkeypatch.chdir(tmp_path)
+    loaded = load_checkpoint("model.pt")
+    assert loaded.settings.others == {"files": ["a.npy", "b.npy", "hub/name"]}
+    assert_same(loaded(IMAGES), model(IMAGES))
 
 
 @pytest.mark.parametrize(
