@@ -11,6 +11,8 @@ AVG, STD, ALL, WORST = "Avg", "Std", "All", "Worst"
 SUMMARIES = (AVG, STD, WORST, ALL)
 STAGES = ("scheduled", "untrained")
 RATED_PROTOCOLS = ("tar", "masked", "allpairs", "templates")
+FEW_PAIRS = "Too few impostor pairs"
+"""The words by which a score's note says that the set cannot resolve the rate."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,15 @@ METRICS = {
 
 def group_label(name: str) -> str:
     """A demographic group's name in scores, kept apart from the summaries' names."""
-    return f"{name} (group)" if name in SUMMARIES else name
+    return set_apart(name, "|".join(SUMMARIES))
+
+
+def set_apart(group: str, reserved: str) -> str:
+    """The name, with ` (group)` added if it matches the pattern `reserved`. No two names get the same.
+
+    For that, a name that looks as if it had been set apart already is set apart again.
+    """
+    return f"{group} (group)" if re.fullmatch(rf"(?:{reserved})(?: \(group\))*", group, re.DOTALL) else group
 
 
 def summarise(values_by_group: Mapping[str, float | None], ddof: int) -> tuple[float | None, float | None]:

@@ -3,6 +3,7 @@
 import math
 
 from fairtrain.errors import InputError
+from fairtrain.scores import FEW_PAIRS
 
 FEW_FALSE_ACCEPTS = 10
 
@@ -23,7 +24,7 @@ def support_note(rate: float, impostors: int) -> str:
     allowed = allowed_accepts(rate, impostors)
     if allowed >= FEW_FALSE_ACCEPTS or rate == 0:
         return ""
-    start = f"Too few impostor pairs ({impostors:,}) for a rate of {rate:g}"
+    start = f"{FEW_PAIRS} ({impostors:,}) for a rate of {rate:g}"
     if allowed == 0:
         return f"{start}: the threshold is the highest impostor score."
     return f"{start}: the threshold rests on {allowed} of them."

@@ -1,11 +1,13 @@
 """From a declared layout to the table's columns, whatever the groups turn out to be called."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
-from fairtrain.scores import ALL, AVG, METRICS, STD, SUMMARIES, WORST, MetricName
+from fairtrain.scores import ALL, AVG, FEW_PAIRS, METRICS, STD, SUMMARIES, WORST, MetricName, set_apart
 from orchestrator.layout import EACH, Columns
+from orchestrator.report.comparability import scoring_of
 from orchestrator.report.results import Results
-from orchestrator.store.records import Constraint, Objective, SearchRecord
+from orchestrator.store.records import Constraint, Objective, SearchRecord, Split
 
 _HEADLINES = {"tar": "tar", "masked": "masked_tar", "pairs": "accuracy", "templates": "template_tar"}
 _STAGES = {"scheduled": "at the schedule's end", "untrained": "untrained"}
@@ -39,6 +41,11 @@ class Column:
         return f"{name.prefix}{METRICS[name.metric].label}{name.suffix}{group}"
 
     @property
+    def key(self) -> str:
+        """Its name in flat formats, where the same with ` spread` and ` n` name two further columns."""
+        return f"{self.metric} {set_apart(self.group, '.* (?:spread|n)')}"
+
+    @property
     def title(self) -> str:
         return f"{self.heading}, {self.group}"
 
@@ -46,7 +53,15 @@ class Column:
 def table_columns(results: Results) -> list[Column]:
     declared = results.layout.columns or _headline_metrics(results)
     columns = [column for block in declared for column in expand(results, block)]
-    return list({(column.metric, column.group): column for column in columns}.values())
+    columns = list({(column.metric, column.group): column for column in columns}.values())
+    titles = Counter(column.title for column in columns)
+    ambiguous = {column.metric for column in columns if titles[column.title] > 1}
+    return [
+        replace(column, heading=f"{column.heading}, {column.metric}")
+        if column.metric in ambiguous
+        else column
+        for column in columns
+    ]
 
 
 def expand(results: Results, block: Columns) -> list[Column]:
@@ -62,7 +77,7 @@ def expand(results: Results, block: Columns) -> list[Column]:
     ]
     if not groups:
         groups = [ALL] if present else [name for name in asked if name != EACH] or [ALL]
-    label = block.label or heading(results, block.metric)
+    label = heading(results, block.metric, label=block.label)
     return [Column(block.metric, group, label, block.decimals) for group in groups]
 
 
@@ -86,11 +101,19 @@ def unfairness(columns: list[Column]) -> list[Column]:
     return (found or [column for column in columns if column.group == STD])[:1]
 
 
-def heading(results: Results, metric: str) -> str:
-    """Such as `children: TAR at FAR 1e-4 (%)`."""
+def heading(results: Results, metric: str, split: Split = "test", label: str | None = None) -> str:
+    """The label, or one such as `children: TAR at FAR 1e-4 (%)`.
+
+    A heading travels without the table's notes, so it says itself if the set cannot resolve the rate.
+    """
+    text = label or _described(metric, results.rates(split).get(scoring_of(metric), set()))
+    notes = results.scores.filter(split=split, metric=metric)["note"]
+    return f"{text}, too few pairs" if notes.str.contains(FEW_PAIRS, literal=True).any() else text
+
+
+def _described(metric: str, rates: set[float | None]) -> str:
     name = MetricName.parse(metric)
     known = METRICS[name.metric]
-    rates = results.rates.get((name.prefix, known.protocol, name.suffix), set())
     named = name.set and not known.label.lower().startswith(f"{name.set} ")
     text = f"{name.set}: {known.label}" if named else known.label
     if rates and None not in rates:
@@ -109,7 +132,7 @@ def scientific(rate: float) -> str:
 
 def _headline_metrics(results: Results) -> list[Columns]:
     by_set: dict[str, str] = {}
-    for prefix, protocol, suffix in results.rates:
+    for prefix, protocol, suffix in results.rates("test"):
         if protocol in _HEADLINES and not suffix:
             by_set.setdefault(prefix, prefix + _HEADLINES[protocol])
     return [Columns(metric=metric) for metric in by_set.values()]
@@ -123,4 +146,6 @@ def column_of(results: Results, metric: str, group: str | None = None) -> Column
 def goal_columns(results: Results, search: SearchRecord) -> list[Column]:
     """What a search measures: its objectives, and then any further metrics that it constrains."""
     goals: list[Objective | Constraint] = [*search.objectives, *search.constraints]
-    return list(dict.fromkeys(Column(g.metric, g.group, heading(results, g.metric)) for g in goals))
+    return list(
+        dict.fromkeys(Column(g.metric, g.group, heading(results, g.metric, "validation")) for g in goals)
+    )

@@ -3,15 +3,18 @@
 import io
 import json
 from collections.abc import Callable
+from itertools import chain, count
 from pathlib import Path
 
 import polars as pl
 
 from fairtrain.errors import InputError, suggest
 from fairtrain.scores import METRICS
+from fairtrain.spreadsheet import as_text
 from orchestrator.report.latex import latex
 from orchestrator.report.markdown import markdown
 from orchestrator.report.results import Results
+from orchestrator.report.sheet import Sheet
 from orchestrator.report.table import StudyTable, build_table
 from orchestrator.store.files import write_atomic
 from orchestrator.store.store import Store
@@ -36,23 +39,41 @@ def _annotated(table: StudyTable) -> pl.DataFrame:
     return table.frame.with_columns(units=pl.lit(in_units), notes=pl.lit(" ".join(table.ours.notes)))
 
 
+def csv(frame: pl.DataFrame) -> bytes:
+    """The frame as CSV in which a spreadsheet finds no formula. Negative numbers stay numbers."""
+    texts = [series for series in frame if series.dtype == pl.String]
+    guarded = [
+        series.replace({text: as_text(text) for text in series.drop_nulls().unique()}) for series in texts
+    ]
+    return frame.with_columns(guarded).rename(as_text).write_csv().encode()
+
+
 def parquet(frame: pl.DataFrame, notes: list[str]) -> bytes:
     content = io.BytesIO()
     frame.write_parquet(content, metadata={"notes": " ".join(notes)})
     return content.getvalue()
 
 
+def _by_name(sheet: Sheet) -> dict[str, list[str]]:
+    """A paper may list one method twice. The second is then `name (2)`."""
+    lines: dict[str, list[str]] = {}
+    for name, cells in sheet.lines:
+        keys = chain([name], (f"{name} ({repeat})" for repeat in count(2)))
+        lines[next(key for key in keys if key not in lines)] = [cell.value for cell in cells]
+    return lines
+
+
 def _json(table: StudyTable) -> bytes:
     published = table.published and {
         "notes": table.published.notes,
         "columns": list(map(str, table.published.headings)),
-        "rows": {name: [cell.value for cell in cells] for name, cells in table.published.lines},
+        "rows": _by_name(table.published),
     }
     content = {
         "caption": table.ours.title,
         "notes": table.ours.notes,
         "columns": [
-            {"metric": column.metric, "group": column.group, "heading": column.heading, "scale": column.scale}
+            {name: getattr(column, name) for name in ("key", "metric", "group", "heading", "scale")}
             for column in table.columns
         ],
         "rows": table.frame.to_dicts(),
@@ -96,7 +117,7 @@ def _xlsx(table: StudyTable) -> bytes:
 
 FORMATS: dict[str, Callable[[StudyTable], bytes]] = {
     "md": lambda table: markdown(table.sheets).encode(),
-    "csv": lambda table: _annotated(table).write_csv().encode(),
+    "csv": lambda table: csv(_annotated(table)),
     "tex": lambda table: latex(table.sheets).encode(),
     "json": _json,
     "parquet": lambda table: parquet(_annotated(table), table.ours.notes),

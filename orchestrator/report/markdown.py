@@ -15,7 +15,8 @@ def markdown(sheets: list[Sheet]) -> str:
 def _sheet(sheet: Sheet) -> str:
     spans = {heading.span for heading in sheet.headings if heading.span}
     # Markdown has one line of headings, so a heading that all columns share moves to the title.
-    shared = spans.pop() if len(spans) == 1 else ""
+    short = [sheet.corner, *(heading.label for heading in sheet.headings)]
+    shared = spans.pop() if len(spans) == 1 and len(set(short)) == len(short) else ""
     labels = [heading.label if shared else str(heading) for heading in sheet.headings]
     header = [_escape(text) for text in (sheet.corner, *labels)]
     body = [[_escape(name), *(_escape(str(cell)) for cell in cells)] for name, cells in sheet.lines]

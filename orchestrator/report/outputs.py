@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from pydantic_core import to_json
 
-from orchestrator.report.export import FORMATS, parquet
+from orchestrator.report.export import FORMATS, csv, parquet
 from orchestrator.report.figures.gallery import write_figures
 from orchestrator.report.notes import data_notes
 from orchestrator.report.page import page
@@ -40,13 +40,11 @@ def write_outputs(store: Store, name: str, draft: bool = False) -> None:
     table = build_table(results, tested=not draft)
     for format in ("md", "csv", "tex"):
         write_atomic(folder / f"table.{format}", FORMATS[format](table))
-    write_atomic(folder / "runs.csv", results.runs.write_csv().encode())
+    write_atomic(folder / "runs.csv", csv(results.runs))
     write_atomic(folder / "runs.parquet", parquet(results.runs, data_notes(results)))
     if draft:
         return
-    write_atomic(
-        folder / "differences.csv", results.differences.select(DIFFERENCE_COLUMNS).write_csv().encode()
-    )
+    write_atomic(folder / "differences.csv", csv(results.differences.select(DIFFERENCE_COLUMNS)))
     origins = provenance(results, table.ours.notes)
     write_atomic(folder / "study.json", to_json(origins, indent=1))
     pictures = write_figures(results, table.columns, folder / "figures")

@@ -1,5 +1,6 @@
 """A study's stored results as Polars frames."""
 
+import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -58,13 +59,12 @@ class Results:
         keys = {run.state for run in self.study.runs}
         return {key: found for key in keys if (found := self.store.state(key))}
 
-    @cached_property
-    def rates(self) -> dict[tuple[str, str, str], set[float | None]]:
-        """The false accept rates asked of the test split, by a link's prefix, protocol and suffix."""
-        rates: dict[tuple[str, str, str], set[float | None]] = {}
+    def rates(self, split: str) -> dict[Scoring, set[float | None]]:
+        """The false accept rates asked of a split."""
+        rates: dict[Scoring, set[float | None]] = {}
         for run in self.study.runs:
             for link in run.scores:
-                if link.split == "test":
+                if link.split == split:
                     rates.setdefault((link.prefix, link.protocol, link.suffix), set()).add(link.rate)
         return rates
 
@@ -152,6 +152,12 @@ class Results:
             for search in self.study.searches
             for trial in search.trials
         ]
+        for name in {name for line in lines for name in line}:
+            own = [line for line in lines if line.get(name) is not None]
+            # Polars would merge or refuse values of several kinds, so those are given as JSON.
+            kinds = {float if type(line[name]) is int else type(line[name]) for line in own}
+            for line in own if len(kinds) > 1 else []:
+                line[name] = json.dumps(line[name])
         return pl.DataFrame(lines, infer_schema_length=None, strict=False)
 
 

@@ -51,7 +51,7 @@ def _scores(results: Results, columns: list[Column], title: str, tested: bool) -
     for column in columns:
         keys = [(row, column.metric, column.group) for row in results.rows]
         found = [cells.get(key, (None, None, 0)) for key in keys]
-        scale, name = column.scale, f"{column.metric} {column.group}"
+        scale, name = column.scale, column.key
         for (row, line), key, (mean, spread, n) in zip(lines, keys, found, strict=True):
             mark = ("*" if key in differing else "") + (f" (n={n})" if n not in (0, done.get(row)) else "")
             shown_spread = "" if spread is None else number(spread, scale, column.decimals)

@@ -43,6 +43,15 @@ def test_an_identity_in_two_groups_is_noted(files, run):
     assert "1 of the identities have several groups" in run(**files)["notes"][0]
 
 
+def test_groups_named_like_summaries_each_have_their_own_key(files, run):
+    names = ["All", "All (group)", "All (group) (group)", "Avg", "avg", "each"]
+    lines = [f"{person},{names[int(person) % 6]}\n" for person, _ in ROWS]
+    files["labels"].write_text("identity,group\n" + "".join(lines))
+    found = run(**files, fpr=0.1, far=0.1)
+    assert all(len(found[key]) == 6 and "All" not in found[key] for key in ("tar", "afpr", "intra_mean"))
+    assert len(set(found["intra_mean"].values())) == 6
+
+
 def test_the_table_shows_names_as_they_are_with_intervals_and_notes(files, capsys):
     evaluate(**files, fpr=0.1, far=1e-3)
     output = capsys.readouterr().out

@@ -30,7 +30,8 @@ def test_flat_formats_keep_names_numbers_and_the_note_on_generated_faces(exporte
     as_json = json.loads(exported["json"].read_bytes())
     as_csv, as_parquet = read_csv(exported["csv"]), pl.read_parquet(exported["parquet"]).to_dicts()
     for rows in (as_json["rows"], as_csv, as_parquet):
-        assert next(iter(rows[0])) == "row" and [row["row"] for row in rows] == NAMES
+        names = [f"'{name}" if rows is as_csv and name == NASTY else name for name in NAMES]
+        assert next(iter(rows[0])) == "row" and [row["row"] for row in rows] == names
         assert [float(rows[1][f"tar Avg{part}"]) for part in ("", " spread", " n")] == pytest.approx(
             [76, 3, 3]
         )

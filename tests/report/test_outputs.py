@@ -35,10 +35,11 @@ def test_runs_and_differences_have_exactly_their_columns(folder):
         "group": "A",
         "value": "0.6",
     }
-    assert pl.read_parquet(folder / "runs.parquet").equals(pl.read_csv(folder / "runs.csv"))
+    as_csv = pl.read_csv(folder / "runs.csv").with_columns(pl.col("row").str.strip_prefix("'"))
+    assert pl.read_parquet(folder / "runs.parquet").equals(as_csv)
     assert list(differences[0]) == ["row", "metric", "group", "n", "mean", "low", "high", "p", "p_holm"]
     average = next(line for line in differences if line["group"] == "Avg")
-    assert (average["row"], average["n"], float(average["mean"])) == (NASTY, "3", pytest.approx(0.04))
+    assert (average["row"], average["n"], float(average["mean"])) == (f"'{NASTY}", "3", pytest.approx(0.04))
 
 
 def test_a_cell_can_be_traced_to_settings_code_data_and_hardware(folder):
