@@ -79,7 +79,7 @@ def _not_compared(results: Results, columns: list[Column]) -> list[str]:
             affected[how, tuple(row for row in unlike if unlike[row] == how)].append(metric)
     return [
         f"Not comparable with {results.rows[0]}{'' if own == metrics else f' in {listing(own)}'}, "
-        f"being scored {how}: {listing(rows)}."
+        f"being scored {how}: {listing(rows, separator='; ')}."
         for (how, rows), own in affected.items()
     ]
 

@@ -71,8 +71,8 @@ def number(value: float | None, scale: float = 1, decimals: int = 2, sign: str =
     return MISSING if value is None else f"{value * scale:{sign}z.{decimals}f}"
 
 
-def listing(items: Sequence[object], most: int = 6) -> str:
-    shown = ", ".join(str(item) for item in items[:most])
+def listing(items: Sequence[object], most: int = 6, separator: str = ", ") -> str:
+    shown = separator.join(str(item) for item in items[:most])
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
