@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairtrain.evaluation.collapse import collapsed
 from fairtrain.evaluation.intervals import Estimate, spread_interval
 from fairtrain.evaluation.people import People
-from fairtrain.evaluation.results import Result, group_scores, join_notes, scored
+from fairtrain.evaluation.results import NOBODY, Result, join_notes, metric_scores, scored
 from fairtrain.evaluation.threshold import missing_pairs, support_note
 from fairtrain.evaluation.verification import Accepts, count_accepts, divide
-from fairtrain.scores import ALL, METRICS, Score
+from fairtrain.scores import ALL, Score
 
 # C: identities, G: groups and then All, T: thresholds, B: resamples
 
@@ -18,50 +19,76 @@ from fairtrain.scores import ALL, METRICS, Score
 def all_pairs(people: People, fpr: float, intervals: bool = False) -> Result:
     """`atpr`, `afpr`, `ifpr_std`, `fpr_ratio` and `threshold`, over every pair, across groups too.
 
-    The arrays `itpr` (NaN for a single image), `ifpr` and `group` have an entry for each identity, in sorted
+    The arrays `itpr`, `ifpr` (NaN where undefined) and `group` have an entry for each identity, in sorted
     order. `pairs` counts the genuine and the impostor pairs, and `accepts` those of each that are accepted.
+    There are no arrays if no threshold gives the rate.
     """
     note = support_note(fpr, people.impostor_total)
     if people.impostor_total == 0:
-        metrics = [name for name, metric in METRICS.items() if metric.protocol == "allpairs"]
-        return Result([Score(metric, ALL, None, missing_pairs(0, 0)) for metric in metrics])
+        return _undefined(people, missing_pairs(0, 0))
+    if reason := collapsed(people).get(ALL):
+        return _undefined(people, reason)
     accepts = count_accepts(people, fpr, intervals)
+    if reason := accepts.no_true_rate:
+        return _undefined(people, reason)
     itpr_CT = divide(accepts.true_CT, people.genuine_pairs[:, None])
     ifpr_CT = accepts.false_CT / people.impostor_pairs[:, None]
-    itpr, ifpr = itpr_CT[:, accepts.main], ifpr_CT[:, accepts.main]
+    itpr = itpr_CT[:, accepts.main]
+    ifpr = np.full(len(itpr), np.nan) if accepts.no_false_rate else ifpr_CT[:, accepts.main]
     draws = _draws(accepts, itpr_CT, ifpr_CT) if accepts.resamplable else {}
 
-    def mean(metric: str, name: str, values: np.ndarray) -> Estimate:
+    def mean(metric: str, name: str, values: np.ndarray, if_none: str) -> Estimate:
         values = values[people.members(name) & ~np.isnan(values)]
+        if people.no_value(name) or len(values) == 0:
+            return Estimate(None, people.no_value(name) or if_none)
         remark = join_notes(note, people.group_note if name == ALL else "")
-        if len(values) == 0:
-            return Estimate(None, missing_pairs(0, 1))
         return Estimate(float(values.mean()), remark, draws.get((metric, name)), len(values))
 
-    scores = []
-    for metric, values in (("atpr", itpr), ("afpr", ifpr)):
-        scores += group_scores(metric, {name: mean(metric, name, values) for name in people.group_names})
-        scores.append(scored(metric, ALL, mean(metric, ALL, values)))
+    names, no_spread = (*people.group_names, ALL), _no_spread(accepts)
+    atpr = {name: mean("atpr", name, itpr, missing_pairs(0, 1)) for name in names}
+    afpr = {name: mean("afpr", name, ifpr, accepts.no_false_rate) for name in names}
     spread = Estimate(float(ifpr.std()), note, draws.get(("ifpr_std", ALL)), len(ifpr))
     threshold = Estimate(accepts.threshold, note, draws.get(("threshold", ALL)), len(ifpr), proportion=False)
-    scores += [
-        scored("ifpr_std", ALL, spread),
-        _ratio({name: mean("afpr", name, ifpr) for name in people.group_names}, note),
+    scores = [
+        *metric_scores("atpr", atpr),
+        *metric_scores("afpr", afpr, no_spread),
+        scored("ifpr_std", ALL, Estimate(None, no_spread) if no_spread else spread),
+        _ratio({name: afpr[name] for name in people.group_names}, note, no_spread),
         scored("threshold", ALL, threshold),
     ]
     arrays = {
         "itpr": itpr,
         "ifpr": ifpr,
         "pairs": np.array([people.genuine_pairs.sum(), people.impostor_total]),
-        "accepts": np.array([accepts.true_CT[:, accepts.main].sum(), accepts.false_accepts]),
+        "accepts": np.array([accepts.true_accepts, accepts.false_accepts]),
     }
     return Result(scores, arrays | people.group_arrays)
 
 
-def _ratio(afpr: dict[str, Estimate], note: str) -> Score:
+def _undefined(people: People, reason: str) -> Result:
+    """Every score rests on the one threshold, so none outlives it."""
+    estimates = dict.fromkeys((*people.group_names, ALL), Estimate.spoiled(reason))
+    scores = [*metric_scores("atpr", estimates), *metric_scores("afpr", estimates)]
+    return Result(
+        scores + [Score(name, ALL, None, reason) for name in ("ifpr_std", "fpr_ratio", "threshold")]
+    )
+
+
+def _no_spread(accepts: Accepts) -> str:
+    """Why a spread of false positive rates would mean nothing, if that is so."""
+    if accepts.no_false_rate:
+        return accepts.no_false_rate
+    if len(accepts.people.group) == 2:
+        return "Two people share every false accept, so their rates are equal for any network."
+    return NOBODY if accepts.people.genuine_pairs.any() and not accepts.true_accepts else ""
+
+
+def _ratio(afpr: dict[str, Estimate], note: str, no_spread: str) -> Score:
     """The largest aFPR of a group over the smallest."""
     if len(afpr) < 2:
         return Score("fpr_ratio", ALL, None, "The ratio needs two groups.")
+    if reason := no_spread or join_notes(*(each.note for each in afpr.values() if each.value is None)):
+        return Score("fpr_ratio", ALL, None, reason)
     if clean := [name for name, estimate in afpr.items() if not estimate.value]:
         return Score(
             "fpr_ratio", ALL, None, f"No false accept in {', '.join(clean)}, so the ratio is unbounded."

@@ -46,6 +46,12 @@ class Estimate:
     identities: int = 0
     """How many identities it rests on."""
     proportion: bool = True
+    degenerate: bool = False
+    """Whether the embeddings, and not the set, are why there is no value. No summary may leave it out."""
+
+    @classmethod
+    def spoiled(cls, reason: str) -> "Estimate":
+        return cls(None, reason, degenerate=True)
 
     @property
     def has_interval(self) -> bool:

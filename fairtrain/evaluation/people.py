@@ -113,6 +113,11 @@ class People:
         """What goes with a result's arrays that have an entry for each identity."""
         return {"group": self.group, "group_names": np.array(self.group_names, str)}
 
+    def no_value(self, name: str) -> str:
+        """Why the set cannot give this group, or All, a mean over its identities, if that is so."""
+        alone = name != ALL and np.count_nonzero(self.group >= 0) == len(self.group_names)
+        return "Every group is one person, and says nothing about a group." if alone else ""
+
     @property
     def group_note(self) -> str:
         """What a score over all identities should say about those that have no group."""

@@ -13,6 +13,7 @@ from fairtrain.data.faceset import FaceSet
 from fairtrain.embedding import embed_views
 from fairtrain.errors import DivergedError, InputError, suggest
 from fairtrain.evaluation.allpairs import all_pairs
+from fairtrain.evaluation.collapse import without_collapsed_lists
 from fairtrain.evaluation.hard_pairs import hard_pairs
 from fairtrain.evaluation.pairs import pair_accuracy
 from fairtrain.evaluation.people import MAX_GROUPS, People
@@ -60,6 +61,8 @@ def evaluate(
     )
     if not all(view.sum().isfinite() for view in views.values()):
         raise DivergedError(f"The network's embeddings of {faces.source} are not finite.")
+    if not all(view.any(1).all() for view in views.values()):
+        raise DivergedError(f"The network embeds images of {faces.source} as zeros, which have no direction.")
     if distributed.rank() > 0:
         return [Result([]) for _ in evaluations]
 
@@ -90,7 +93,8 @@ def evaluate(
                 return _with_images(hard_pairs(people(True)), faces, network.input_size)
         assert faces.pairs is not None
         identities = faces.labels if intervals and faces.labelled else None
-        return pair_accuracy(views[True], faces.pairs, protocol == "pairs_fine", identities)
+        result = pair_accuracy(views[True], faces.pairs, protocol == "pairs_fine", identities)
+        return without_collapsed_lists(result, views[True], faces.pairs)
 
     return [run(each.protocol, each.rate or 0.0, each.intervals) for each in evaluations]
 
@@ -127,7 +131,11 @@ def default_protocol(faces: FaceSet) -> str:
 
 def protocol_modules(protocol: str) -> tuple[str, ...]:
     """The modules whose code, with all that they import and this one alone, decides a protocol's result."""
-    return ("fairtrain.embedding", f"fairtrain.evaluation.{_MODULES[protocol]}")
+    return (
+        "fairtrain.embedding",
+        "fairtrain.evaluation.collapse",
+        f"fairtrain.evaluation.{_MODULES[protocol]}",
+    )
 
 
 def _masked(faces: FaceSet) -> np.ndarray:

@@ -8,6 +8,9 @@ from fairtrain.errors import suggest
 from fairtrain.evaluation.intervals import TAIL, Estimate, Interval, spread_interval
 from fairtrain.scores import ALL, AVG, METRICS, STD, WORST, Score, summarise
 
+NOBODY = "Nobody is recognised, so equal rates are no sign of fairness."
+_NOBODY_RECOGNISED = {"tar": 0.0, "atpr": 0.0, "accuracy": 0.5, "accuracy_fine": 0.5}
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -31,16 +34,25 @@ def scored(metric: str, group: str, estimate: Estimate) -> Score:
     return Score(metric, group, estimate.value, estimate.note, *estimate.interval())
 
 
-def group_scores(metric: str, by_group: dict[str, Estimate]) -> list[Score]:
-    """Each group's score, then Avg, Std and Worst over the groups that have one."""
+def group_scores(metric: str, by_group: dict[str, Estimate], no_spread: str = "") -> list[Score]:
+    """Each group's score, then Avg, Std and Worst over the groups that the set can give one.
+
+    `no_spread` is a reason why Std would mean nothing.
+    """
     if not by_group:
         return []
     scores = [scored(metric, name, estimate) for name, estimate in by_group.items()]
     values = {name: estimate.value for name, estimate in by_group.items() if estimate.value is not None}
     average, spread = summarise(values, METRICS[metric].ddof)
-    if average is None:
-        reason = join_notes("No group has a value.", *(score.note for score in scores))
+    spoiled = [estimate.note for estimate in by_group.values() if estimate.degenerate]
+    if spoiled or average is None:
+        reason = join_notes(*spoiled or ["No group has a value.", *(score.note for score in scores)])
         return scores + [Score(metric, summary, None, reason) for summary in (AVG, STD, WORST)]
+    if spread is None:
+        no_spread = "Std needs two groups with a value."
+    elif max(values.values()) <= _NOBODY_RECOGNISED.get(metric, -np.inf):
+        no_spread = NOBODY
+    spread = None if no_spread else spread
     note = _summary_note(by_group)
     worst = min if METRICS[metric].higher_is_better else max
     defined = [by_group[name] for name in values]
@@ -57,15 +69,15 @@ def group_scores(metric: str, by_group: dict[str, Estimate]) -> list[Score]:
     return [
         *scores,
         Score(metric, AVG, average, note, *average_ends),
-        Score(
-            metric,
-            STD,
-            spread,
-            "Std needs two groups with a value." if spread is None else note,
-            *spread_ends,
-        ),
+        Score(metric, STD, spread, no_spread or note, *spread_ends),
         Score(metric, WORST, worst(values.values()), note, *worst_ends),
     ]
+
+
+def metric_scores(metric: str, estimates: dict[str, Estimate], no_spread: str = "") -> list[Score]:
+    """`group_scores` and then All's, from an estimate for each group and for All."""
+    by_group = {name: estimate for name, estimate in estimates.items() if name != ALL}
+    return [*group_scores(metric, by_group, no_spread), scored(metric, ALL, estimates[ALL])]
 
 
 def _summary_note(by_group: dict[str, Estimate]) -> str:

@@ -3,9 +3,12 @@
 import numpy as np
 import torch
 
+from fairtrain.evaluation.collapse import collapsed
 from fairtrain.evaluation.intervals import Estimate, resampled_sums
 from fairtrain.evaluation.people import People
-from fairtrain.evaluation.results import Result, group_scores, scored
+from fairtrain.evaluation.results import Result, metric_scores
+from fairtrain.evaluation.threshold import missing_pairs
+from fairtrain.evaluation.verification import divide
 from fairtrain.scores import ALL
 
 NEIGHBOURS = 50
@@ -17,28 +20,38 @@ def identity_similarity(people: People, neighbours: int = NEIGHBOURS, intervals:
 
     Intra is the mean cosine of an identity's images with its centre. Inter is the mean cosine of that centre
     with the nearest `neighbours` other centres. Only intra has intervals, as inter depends on the set's size.
+    An identity with one image is its own centre, so it has no intra. Undefined entries are NaN.
     """
     sums = np.add.reduceat(people.unit, np.cumsum(people.sizes) - people.sizes, dtype=float)
-    intra = np.linalg.norm(sums, axis=1) / people.sizes
+    intra = np.where(people.sizes > 1, np.linalg.norm(sums, axis=1) / people.sizes, np.nan)
     centres = torch.nn.functional.normalize(torch.from_numpy(sums)).float().to(people.device)
     inter = _mean_of_nearest(centres, min(neighbours, len(centres) - 1))
-    names = (*people.group_names, ALL)
-    member_CG = np.stack([people.members(name) for name in names], 1)
-    sums_BG = resampled_sums(people.group, member_CG * intra[:, None])[0] if intervals else None
-    estimates: dict[str, dict[str, Estimate]] = {"intra": {}, "inter": {}}
-    for index, (name, members) in enumerate(zip(names, member_CG.T, strict=True)):
-        size, note = int(members.sum()), people.group_note if name == ALL else ""
-        draws = None if sums_BG is None else sums_BG[:, index] / size
-        estimates["intra"][name] = Estimate(float(intra[members].mean()), note, draws, size, proportion=False)
-        estimates["inter"][name] = (
-            Estimate(float(inter[members].mean()), note)
-            if len(centres) > 1
-            else Estimate(None, "There is no other identity.")
+    names, collapse = (*people.group_names, ALL), collapsed(people)
+    for name in collapse.keys() - {ALL} or collapse:
+        intra[people.members(name)] = inter[people.members(name)] = np.nan
+    member_CG = np.stack([people.members(name) & ~np.isnan(intra) for name in names], 1)
+    draws: dict[str, np.ndarray] = {}
+    if intervals:
+        sums_BG, counts_BG = resampled_sums(
+            people.group, member_CG * np.nan_to_num(intra)[:, None], member_CG
         )
-    scores = []
-    for metric, by_group in estimates.items():
-        overall = by_group.pop(ALL)
-        scores += [*group_scores(metric, by_group), scored(metric, ALL, overall)]
+        draws = dict(zip(names, divide(sums_BG, counts_BG).T, strict=True))
+
+    def mean(name: str, values: np.ndarray, if_none: str, draws_B: np.ndarray | None = None) -> Estimate:
+        values = values[people.members(name) & ~np.isnan(values)]
+        if name in collapse:
+            return Estimate.spoiled(collapse[name])
+        if people.no_value(name) or len(values) == 0:
+            return Estimate(None, people.no_value(name) or collapse.get(ALL, if_none))
+        note = people.group_note if name == ALL else ""
+        return Estimate(float(values.mean()), note, draws_B, len(values), proportion=False)
+
+    scores = [
+        *metric_scores(
+            "intra", {name: mean(name, intra, missing_pairs(0, 1), draws.get(name)) for name in names}
+        ),
+        *metric_scores("inter", {name: mean(name, inter, "There is no other identity.") for name in names}),
+    ]
     return Result(scores, {"intra": intra, "inter": inter} | people.group_arrays)
 
 

@@ -1,6 +1,7 @@
 """TAR at FAR on listed pairs of templates, as IJB-B and IJB-C are scored."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,17 @@ import torch
 
 from fairtrain.data.faceset import Templates
 from fairtrain.errors import InputError
+from fairtrain.evaluation.collapse import collapsed_list
 from fairtrain.evaluation.cosines import as_array, cosines, unit_rows
 from fairtrain.evaluation.results import Result
-from fairtrain.evaluation.threshold import allowed_accepts, missing_pairs, support_note
+from fairtrain.evaluation.threshold import (
+    TIE,
+    TIED,
+    allowed_accepts,
+    is_tied,
+    missing_pairs,
+    support_note,
+)
 from fairtrain.scores import ALL, Score
 
 _IMAGES = 1 << 13
@@ -36,16 +45,28 @@ def tar_from_scores(scores: np.ndarray, same: np.ndarray, rates: Sequence[float]
     """`template_tar` at each rate from pairs' scores, with the arrays `threshold` and `far` (achieved)."""
     genuine, impostor = scores[same], scores[~same]
     allowed = [allowed_accepts(rate, len(impostor)) for rate in rates]
-    if reason := missing_pairs(len(genuine), len(impostor)):
-        return [Result([Score("template_tar", ALL, None, reason)]) for _ in rates]
+    if reason := missing_pairs(len(genuine), len(impostor)) or collapsed_list(impostor):
+        return [_undefined(reason) for _ in rates]
     impostor.sort()
     results = []
-    for rate, threshold in zip(rates, impostor[::-1][allowed], strict=True):
-        note = support_note(rate, len(impostor))
+    for rate, rank in zip(rates, allowed, strict=True):
+        threshold, halfway = impostor[::-1][[rank, rank // 2]]
+        tar = float((genuine > threshold).mean())
+        if tar < 1 and is_tied(threshold, halfway, partial(_count_near, impostor, threshold)):
+            results.append(_undefined(TIED))
+            continue
         achieved = (len(impostor) - np.searchsorted(impostor, [threshold], side="right")) / len(impostor)
-        score = Score("template_tar", ALL, float((genuine > threshold).mean()), note)
+        score = Score("template_tar", ALL, tar, support_note(rate, len(impostor)))
         results.append(Result([score], {"threshold": np.array([threshold]), "far": achieved}))
     return results
+
+
+def _count_near(ascending: np.ndarray, score: float) -> int:
+    return int(np.ptp(np.searchsorted(ascending, [score - TIE, score + TIE])))
+
+
+def _undefined(reason: str) -> Result:
+    return Result([Score("template_tar", ALL, None, reason)])
 
 
 def pool_templates(

@@ -1,11 +1,15 @@
 """The one threshold rule: accept scores above the highest impostor score that the rate cannot afford."""
 
 import math
+from collections.abc import Callable
 
 from fairtrain.errors import InputError
 from fairtrain.scores import FEW_PAIRS
 
 FEW_FALSE_ACCEPTS = 10
+TIE = 1e-6
+"""Scores that differ by no more than this are equal but for rounding."""
+TIED = "Impostor scores tie at the threshold, so the rate cannot be reached."
 
 
 def check_rate(rate: float) -> float:
@@ -28,6 +32,15 @@ def support_note(rate: float, impostors: int) -> str:
     if allowed == 0:
         return f"{start}: the threshold is the highest impostor score."
     return f"{start}: the threshold rests on {allowed} of them."
+
+
+def is_tied(threshold: float, halfway: float, count_tied: Callable[[], int]) -> bool:
+    """Whether a tie keeps the rate from being reached: it is at 1, or takes half the allowed false accepts.
+
+    `halfway` is the impostor score at half of the threshold's rank. A few duplicate images explain a tie
+    among few pairs of people. `count_tied` counts those, and is called only where that decides.
+    """
+    return threshold >= 1 - TIE or (halfway - threshold <= TIE and count_tied() >= FEW_FALSE_ACCEPTS)
 
 
 def missing_pairs(genuine: int, impostors: int) -> str:

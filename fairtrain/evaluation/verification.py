@@ -8,8 +8,16 @@ import numpy as np
 
 from fairtrain.evaluation.intervals import resampled_sums
 from fairtrain.evaluation.people import People
+from fairtrain.evaluation.results import join_notes
 from fairtrain.evaluation.scanning import Scored, TopImpostors, genuine_pairs
-from fairtrain.evaluation.threshold import allowed_accepts
+from fairtrain.evaluation.threshold import (
+    FEW_FALSE_ACCEPTS,
+    TIE,
+    TIED,
+    allowed_accepts,
+    is_tied,
+    support_note,
+)
 
 # C: identities, T: thresholds, B: resamples
 
@@ -25,6 +33,9 @@ class Accepts:
     false_CT: np.ndarray
     """A false accept counts for both of its identities."""
     top: TopImpostors
+    rate: float
+    tied: bool
+    """Whether ties keep the rate from being reached."""
 
     @property
     def threshold(self) -> float:
@@ -35,9 +46,26 @@ class Accepts:
         return int(self.false_CT[:, self.main].sum()) // 2
 
     @property
+    def true_accepts(self) -> int:
+        return int(self.true_CT[:, self.main].sum())
+
+    @property
+    def no_true_rate(self) -> str:
+        """Why true accepts say nothing about the rate, if so. A tie below all genuine pairs hides none."""
+        return TIED if self.tied and not 0 < self.true_accepts == self.people.genuine_pairs.sum() else ""
+
+    @property
+    def no_false_rate(self) -> str:
+        """Why false accepts say nothing, if so: with none, every rate and spread is 0 for any network."""
+        if self.tied:
+            return TIED
+        note = support_note(self.rate, self.people.impostor_total)
+        return "" if self.false_accepts else join_notes("No false accept at this rate.", note)
+
+    @property
     def resamplable(self) -> bool:
         """With no false accept, nothing tells where the rate's threshold lies."""
-        return len(self.thresholds_T) > 1 and self.false_accepts > 0
+        return len(self.thresholds_T) > 1 and not self.no_false_rate
 
     def confused(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The two identities in each false accept at the rate's threshold, a block at a time."""
@@ -105,7 +133,9 @@ def count_accepts(people: People, rate: float, intervals: bool) -> Accepts:
         around = np.geomspace(allowed / 4, 3 * allowed + 16, 24).astype(np.int64)
         ranks = np.union1d(ranks, around.clip(max=total - 1))
     top = TopImpostors(people, ranks[-1] + 1)
-    thresholds, main = top.at(ranks), int(np.searchsorted(ranks, allowed))
+    scores, main = top.at(np.append(ranks, allowed // 2)), int(np.searchsorted(ranks, allowed))
+    thresholds, halfway = scores[:-1], scores[-1]
+    tied = is_tied(thresholds[main], halfway, lambda: _tied_people(people, top, thresholds[main]))
 
     def tally(blocks: Iterable[Scored]) -> np.ndarray:
         """By identity and threshold, the accepted pairs, counted once for each of their two images."""
@@ -117,7 +147,18 @@ def count_accepts(people: People, rate: float, intervals: bool) -> Accepts:
                 np.add.at(counts, labels[rows] * width + first_accepting, 1)
         return counts.reshape(-1, width).cumsum(1)[:, :-1]
 
-    return Accepts(people, thresholds, main, tally(genuine_pairs(people)) // 2, tally(top), top)
+    return Accepts(people, thresholds, main, tally(genuine_pairs(people)) // 2, tally(top), top, rate, tied)
+
+
+def _tied_people(people: People, top: TopImpostors, threshold: float) -> int:
+    """How many pairs of identities tie at the threshold. Counting stops once they are more than a few."""
+    found = np.empty(0, np.int64)
+    for block in top:
+        first, second, _ = block.take(np.abs(block.score - threshold) <= TIE)
+        found = np.union1d(found, people.labels[first] * len(people.group) + people.labels[second])
+        if len(found) >= FEW_FALSE_ACCEPTS:
+            break
+    return len(found)
 
 
 def _squared_pair_counts(people: People) -> float:

@@ -24,7 +24,7 @@ def draw(random, identities, noise, crowding):
 
 def measure(people, rate, intervals):
     scores = tar_at_far(people, rate, intervals).scores + all_pairs(people, rate, intervals).scores
-    return {(score.metric, score.group): score for score in scores}
+    return {(score.metric, score.group): score for score in scores if score.metric != "far"}
 
 
 def coverage(population, identities, rate, sets):

@@ -52,6 +52,15 @@ def test_groups_named_like_summaries_each_have_their_own_key(files, run):
     assert len(set(found["intra_mean"].values())) == 6
 
 
+def test_equal_embeddings_give_no_number_that_looks_fair(files, run, capsys):
+    np.save(files["embeddings"], np.ones((len(ROWS), 8)))
+    found = run(**files, fpr=0.1, far=0.1)
+    assert [found[key] for key in ("ifpr_std", "fpr_ratio", "tar_std", "afpr_std", "far_all")] == [None] * 5
+    assert "achieved_fpr" not in found and set(found["intra_mean"].values()) == {None}
+    evaluate(**files)
+    assert "have collapsed" in capsys.readouterr().out
+
+
 def test_the_table_shows_names_as_they_are_with_intervals_and_notes(files, capsys):
     evaluate(**files, fpr=0.1, far=1e-3)
     output = capsys.readouterr().out

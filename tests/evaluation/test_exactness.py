@@ -10,6 +10,7 @@ from fairtrain.data.faceset import Pairs, Templates
 from fairtrain.evaluation import People, all_pairs, masked_tar, scanning, tar_at_far, template_tar
 from fairtrain.evaluation.cosines import cosine_matrix, cosines, unit_rows
 from fairtrain.evaluation.hard_pairs import hard_pairs
+from fairtrain.evaluation.verification import count_accepts
 
 
 def faces(kind, images=300):
@@ -51,13 +52,19 @@ def route(request, monkeypatch):
 def test_all_pairs_matches_counting_every_pair(kind, rate):
     embeddings, labels = faces(kind)
     threshold, accepted, genuine = count_every_pair(embeddings, labels, rate)
-    result = all_pairs(People.of(embeddings, labels, labels % 3), rate, intervals=True)
-    false = accepted & ~genuine
+    people, false = People.of(embeddings, labels, labels % 3), accepted & ~genuine
+    result = all_pairs(people, rate, intervals=True)
+    if kind in ("ties", "collapsed"):
+        # These give no scores, but the counts behind them must still be right.
+        counts = count_accepts(people, rate, intervals=True)
+        assert (counts.threshold, counts.false_accepts) == (threshold, false.sum())
+        assert counts.true_accepts == (accepted & genuine).sum()
+        return
     _, dense, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     ifpr = np.bincount(dense, false.sum(0) + false.sum(1)) / (sizes * (len(labels) - sizes))
     assert result.score("threshold").value == threshold
     assert result.arrays["accepts"].tolist() == [(accepted & genuine).sum(), false.sum()]
-    assert np.array_equal(result.arrays["ifpr"], ifpr)
+    assert np.array_equal(result.arrays["ifpr"], ifpr if rate else ifpr * np.nan, equal_nan=True)
     assert all(score.low <= score.value <= score.high for score in result.scores if score.low is not None)
 
 

@@ -88,6 +88,30 @@ def test_a_broken_network_gets_no_score(faces):
         evaluate(network, faces, [Evaluation("tar", 0.01)])
 
 
+@pytest.mark.parametrize("protocol", ["tar", "allpairs", "similarity", "hard_pairs"])
+def test_a_network_that_gives_only_zeros_has_diverged(faces, protocol):
+    network = small_network()
+    for parameter in network.parameters():
+        parameter.data.zero_()
+    with pytest.raises(DivergedError, match="zeros"):
+        evaluate(network, faces, [Evaluation(protocol, 0.01)])
+
+
+def test_a_network_that_gives_one_point_gets_no_value_from_any_protocol(faces):
+    network, rows = small_network(), np.arange(len(faces))
+    network.fc.weight.data.zero_()
+    groups = faces.attribute(faces.group).take(rows[:-1])
+    pairs = Pairs(rows[:-1], rows[1:], faces.labels[:-1] == faces.labels[1:], groups)
+    listed = replace(
+        faces, pairs=pairs, templates=Templates(rows, rows, np.ones(len(rows)), lambda: (pairs, ""))
+    )
+    protocols = {metric.protocol for metric in METRICS.values()}
+    results = evaluate(network, listed, [Evaluation(name, 0.01, intervals=True) for name in protocols])
+    scores = [score for result in results for score in result.scores]
+    assert {score.metric for score in scores} == set(METRICS)
+    assert all(score.value is None and "collapsed" in score.note for score in scores)
+
+
 def embed_on_rank(rank, folder):
     dist.init_process_group("gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2)
     network, faces = small_network(), splits().train

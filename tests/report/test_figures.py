@@ -68,6 +68,23 @@ def test_each_group_has_a_density_around_its_own_values(store):
         assert np.average(x, weights=density) == pytest.approx(centre)
 
 
+def test_lone_people_and_undefined_values_do_not_flatten_the_densities(store):
+    def arrays(run):
+        values = [*np.linspace(0.5, 0.9, 20), np.nan, 0.8, np.nan, 0.99]
+        groups = [0] * 21 + [1, 2, -1]
+        return {"intra": values, "inter": values, "group": groups, "group_names": ["A", "Lone", "Single"]}
+
+    intra, *_ = axes(store, identities.group_similarity, {"kind": "group_similarity"}, "similarity", arrays)
+    many, lone = (line.get_ydata().max() for line in intra.lines)
+    assert lone < 4 * many
+
+
+def test_undefined_false_positive_rates_are_not_drawn_as_zeros(store):
+    with pytest.raises(NothingToDraw, match="false accept"):
+        kind = {"kind": "worst_identities"}
+        axes(store, identities.worst_identities, kind, "allpairs", lambda run: {"ifpr": [np.nan] * 3})
+
+
 def test_makeup_shares_out_each_crossed_group(store):
     makeup = {"race": {"A": [1, 1], "B": [1, 1]}, "race × gender": {"A × f": [3, 1], "B × f": [0, 2]}}
     kind, arrays = "partition_makeup", {"makeups": [json.dumps(makeup)]}
