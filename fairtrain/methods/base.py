@@ -87,6 +87,8 @@ class Method(nn.Module):
 
     has_second_stage: ClassVar[bool] = False
     reads_attributes: ClassVar[bool] = True  # the safe answer: at worst, a run is trained again
+    repeats_begin_epoch: ClassVar[bool] = True
+    """Whether a resume within an epoch calls `begin_epoch` again. Needless if all that it makes is saved."""
 
     def __init__(self, settings: Any, embedding_size: int, identities: int) -> None:
         super().__init__()
@@ -96,11 +98,11 @@ class Method(nn.Module):
         """The scalar to minimise."""
         raise NotImplementedError
 
-    def begin_epoch(self, run: Run) -> dict[str, Any]:
-        """Prepare for an epoch in which the method acts. What it returns goes into the history."""
-        return {}
+    def begin_epoch(self, run: Run) -> dict[str, Any] | None:
+        """Prepare for an epoch in which the method acts. Anything that it returns goes into the history."""
+        return None
 
-    def second_stage(self, run: Run) -> dict[str, Any]:
+    def second_stage(self, run: Run) -> dict[str, Any] | None:
         """Train after the last epoch, if `has_second_stage`. What it returns goes into the history."""
         raise NotImplementedError
 

@@ -70,9 +70,9 @@ class Optimiser:
     def state_dict(self) -> dict[str, Any]:
         return {"momentum": self._momentum, "scale": self._scale, "good_steps": self._good_steps}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any], at_rest: str | None = None) -> None:
+        """`at_rest` names a module that had not trained yet. In the state, another may have had its place."""
         for name, momentum in self._momentum.items():
-            # A state from another method lacks this method's parameters, which have not moved yet.
-            momentum.copy_(state["momentum"].get(name, torch.zeros(())))
+            momentum.copy_(torch.zeros(()) if name.partition(".")[0] == at_rest else state["momentum"][name])
         self._scale.copy_(state["scale"])
         self._good_steps.copy_(state["good_steps"])

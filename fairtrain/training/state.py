@@ -15,3 +15,12 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, list):
         return [snapshot(item) for item in value]
     return value
+
+
+def plain(value: Any) -> Any:
+    """The value with arrays and tensors as Python's own lists and numbers, as a history holds them."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value

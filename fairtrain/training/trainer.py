@@ -1,7 +1,7 @@
 """The training loop. Every draw derives from the seed and the position, so no random state is saved."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,18 @@ from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.loading import batches
 from fairtrain.errors import InputError
-from fairtrain.methods.base import Run, Step
+from fairtrain.methods.base import Method, Run, Step
 from fairtrain.methods.bias import measure_bias
 from fairtrain.models.build import build_model
 from fairtrain.randomness import initialising, seed_torch, stream
 from fairtrain.registry import LOSSES, METHODS, MODELS
+from fairtrain.training.attributes import Attributes, restore_attributes
 from fairtrain.training.gradients import GradientAverage
 from fairtrain.training.log import SAMPLED, EpochLog
 from fairtrain.training.optimiser import Optimiser
 from fairtrain.training.schedule import check, method_influence
 from fairtrain.training.settings import Setup
-from fairtrain.training.state import snapshot
+from fairtrain.training.state import plain, snapshot
 
 CHECK_EVERY = 50  # steps between looks at the loss, each of which waits for the device
 BIAS_SAMPLES = 4  # measurements of |ε| in an epoch
@@ -60,6 +61,8 @@ class Trainer:
         self._encode = torch.compile(self.model.encode) if setup.train.compile else self.model.encode
         self._optimiser = Optimiser(setup.train, self._trained, self.model, self.device)
         self._average = GradientAverage([self.method, self.loss, self.model])
+        self._attributes = {name: Attributes(part) for name, part in self._trained.items()}
+        self._epoch_start: dict[str, Any] | None = None
         if self.device.type == "cuda":
             torch.backends.cudnn.benchmark = True
 
@@ -79,16 +82,23 @@ class Trainer:
                 f"The run has finished its {self.epoch} epochs. Raise train.extra_epochs to go on."
             )
         started = time.perf_counter()
-        run = Run(self.setup, self.faces, self.model, self.seed, self.epoch, self.device)
         if self.epoch == self.setup.train.total_epochs:
-            entry = {"epoch": self.epoch, "epsilon": [], **self.method.second_stage(run)}
+            entry = {"epoch": self.epoch, "epsilon": [], **self._between_epochs(self.method.second_stage)}
             self._end_epoch(entry | {"seconds": time.perf_counter() - started})
             return
 
         if self.step == 0:
             self._log.notes["lr"] = self._lr()
             if self._acting[self.epoch]:
-                self._log.notes |= self.method.begin_epoch(run)
+                if (
+                    self.method.repeats_begin_epoch
+                    and type(self.method).begin_epoch is not Method.begin_epoch
+                ):
+                    self._epoch_start = {
+                        "tensors": snapshot(self._trained.state_dict()),
+                        "attributes": self._changed_attributes(),
+                    }
+                self._log.notes |= self._between_epochs(self.method.begin_epoch)
         for images, labels in self._remaining_batches():
             self.train_step(images, labels)
             if self.step % CHECK_EVERY == 0:
@@ -99,6 +109,12 @@ class Trainer:
         self._check_finite()
         self._average_statistics()
         self._end_epoch(self._log.summary(self._sampled_steps))
+
+    def _between_epochs(self, work: Callable[[Run], dict[str, Any] | None]) -> dict[str, Any]:
+        """Call one of the method's hooks. Returns what it has for the history."""
+        seed_torch(stream(self.seed, "between epochs", self.epoch), self.device)
+        run = Run(self.setup, self.faces, self.model, self.seed, self.epoch, self.device)
+        return dict(plain(work(run) or {}))
 
     def train_step(self, images: Tensor, labels: Tensor) -> Tensor:
         """One update on this worker's share of a batch. Returns the loss, and never waits for the device."""
@@ -149,7 +165,7 @@ class Trainer:
 
     def _end_epoch(self, entry: dict[str, Any]) -> None:
         self.history.append(entry)
-        self.epoch, self.step = self.epoch + 1, 0
+        self.epoch, self.step, self._epoch_start = self.epoch + 1, 0, None
         self._log = EpochLog(self.epoch, self.steps_per_epoch, self.device)
 
     def _check_finite(self) -> None:
@@ -163,10 +179,21 @@ class Trainer:
         """Running statistics, which differ between workers."""
         return dict([*self.model.named_buffers("model"), *self.loss.named_buffers("loss")])
 
+    def _changed_attributes(self) -> dict[str, Any]:
+        return {name: attributes.state_dict() for name, attributes in self._attributes.items()}
+
+    def _restore_attributes(self, state: dict[str, Any]) -> None:
+        for name, attributes in state.items():
+            restore_attributes(self._trained[name], attributes, self.device)
+
     def state_dict(self) -> dict[str, Any]:
         """A copy of the whole state, on the CPU. Raises DivergedError rather than return a spoilt one."""
         self._check_finite()
-        own = {"buffers": self._own_buffers(), "log": self._log.state_dict()}
+        own = {
+            "buffers": self._own_buffers(),
+            "log": self._log.state_dict(),
+            "attributes": self._changed_attributes(),
+        }
         shared = {
             "epoch": self.epoch,
             "step": self.step,
@@ -177,6 +204,7 @@ class Trainer:
             # Until it acts, a method leaves no trace, so that runs of any method can share the state.
             "method": self.method.state_dict() if self._method_has_acted else None,
             "optimiser": self._optimiser.state_dict(),
+            "epoch_start": self._epoch_start,
         }
         return snapshot(shared) | {"workers": distributed.collect(snapshot(own))}
 
@@ -189,13 +217,20 @@ class Trainer:
                 raise InputError(f"The state was saved with {saved} {what}, but this run has {present}.")
         self.epoch, self.step, self.history = state["epoch"], state["step"], snapshot(state["history"])
         own = state["workers"][distributed.rank()]
+        if start := state.get("epoch_start"):
+            # What `begin_epoch` has prepared may be any object, so it is made again from the same weights.
+            self._trained.load_state_dict(start["tensors"])
+            self._restore_attributes(start["attributes"])
+            self._between_epochs(self.method.begin_epoch)
+        self._epoch_start = start
+        self._restore_attributes(own.get("attributes", {}))
         self.model.load_state_dict(state["model"])
         self.loss.load_state_dict(state["loss"])
         for name, buffer in self._own_buffers().items():
             buffer.copy_(own["buffers"][name])
         if state["method"] is not None:
             self.method.load_state_dict(state["method"])
-        self._optimiser.load_state_dict(state["optimiser"])
+        self._optimiser.load_state_dict(state["optimiser"], "method" if state["method"] is None else None)
         self._log = EpochLog(self.epoch, self.steps_per_epoch, self.device)
         self._log.load_state_dict(own["log"])
 
@@ -204,8 +239,11 @@ def restore_network(setup: Setup, state: dict[str, Any]) -> nn.Module:
     """The network of a saved state, on the CPU and in evaluation mode. It needs no data."""
     model = MODELS[setup.model.name](setup.model)
     model.load_state_dict(state["model"])
+    attributes, cpu = state["workers"][0].get("attributes", {}), torch.device("cpu")
+    restore_attributes(model, attributes.get("model", {}), cpu)
     if state["method"] is None:
         return model.eval()
     method = METHODS[setup.method.name](setup.method, model.embedding_size, state["identities"])
     method.load_state_dict(state["method"])
+    restore_attributes(method, attributes.get("method", {}), cpu)
     return method.network(model).eval()

@@ -33,6 +33,7 @@ class InvReg(Method):
 
     Settings = InvRegSettings  # type: ignore[assignment]
     settings: InvRegSettings
+    repeats_begin_epoch = False
 
     def __init__(self, settings: InvRegSettings, embedding_size: int, identities: int) -> None:
         super().__init__(settings, embedding_size, identities)
@@ -141,7 +142,7 @@ class InvReg(Method):
                     f'method.attributes has "{name}", which the training set lacks. '
                     + suggest(name, faces.attributes)
                 )
-            if faces.attributes[name].codes.max() < 0:
+            if faces.identity_attribute(name).codes.max() < 0:
                 raise InputError(f'method.attributes has "{name}", but no training image has a value for it.')
 
     @classmethod
