@@ -10,6 +10,7 @@ from fairtrain.data.names import folded, names_a_split
 from fairtrain.errors import InputError
 
 FEW_GROUPS = 6  # as on Fitzpatrick's scale
+MAX_FOLDS = 10
 _DEMOGRAPHIC = re.compile(
     r"((african|american|asian|caucasian|indian|black|white|latin[oax]|hispanic|middle|eastern|european|arab"
     r"|south|north|(south|north)?(east|west)|others?|(fe)?males?|(wo)?m[ae]n|[mf]|boys?|girls?|child(ren)?|kids?"
@@ -45,6 +46,8 @@ def check_not_splits(root: Path, tops: Collection[str]) -> None:
 
 def check_identity_level(root: Path, people: Collection[str]) -> None:
     """For `identity/image`."""
+    if sum(names_a_split(name) and name[-1].isdecimal() for name in people) > MAX_FOLDS:
+        return  # train17 is then the seventeenth person of a training set
     # Among many people, Val and Dev are given names.
     plainly = any(names_a_split(name) and name.lower().startswith(("train", "test")) for name in people)
     if plainly or _most(people, names_a_split):

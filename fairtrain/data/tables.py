@@ -16,12 +16,13 @@ from fairtrain.data.faceset import Attribute
 from fairtrain.data.labels import read_attribute, read_identities
 from fairtrain.data.names import comparable
 from fairtrain.errors import InputError
+from fairtrain.spreadsheet import as_text, from_text
 
 DELIMITERS = "\t;,|"
 MAX_TITLE_LINES = 50
 MAX_LINE_LENGTH = 100_000
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
-_FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r\n])")
+
 _NOT_TEXT = 'is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 
 
@@ -128,11 +129,6 @@ def write_table(path: Path, columns: dict[str, Sequence[str]]) -> None:
         csv.writer(file).writerows(map(as_text, row) for row in rows)
 
 
-def as_text(cell: str) -> str:
-    """The cell, behind an apostrophe if a spreadsheet could take it for a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
-
-
 def read_list(path: Path, widths: Collection[int], notes: list[str]) -> Iterator[tuple[str, list[str]]]:
     """The place and fields of each line of a list without a header, whose lines all have numbers.
 
@@ -177,7 +173,7 @@ def read_integers(path: Path, width: int, dtype: type[np.integer]) -> np.ndarray
 def _cell(text: str) -> str:
     # Interned, so that a million rows that say "female" hold one string.
     text = text.strip()
-    return sys.intern(text[1:].strip() if text.startswith("'") and _FORMULA.match(text) else text)
+    return sys.intern(from_text(text).strip())
 
 
 def _integer(text: str, where: str, dtype: type[np.integer]) -> np.integer:
