@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks.timing import arguments
 from orchestrator.store import Store
-from orchestrator.store.status import study_status
+from orchestrator.store.status import run_statuses
+from orchestrator.store.versions import sound_versions
 from tests.studying import finish, scores, start, wait_until, weights, write_study
 
 STUDY = """
@@ -25,10 +26,9 @@ seeds: [0, 1, 2]
 
 def epochs_stored(results: Path) -> int:
     """The sum over runs of their latest checkpoint's epoch."""
-    return (
-        sum(run.epochs_done for run in study_status(Store(results), "study").runs)
-        if Store(results).study_names()
-        else 0
+    store = Store(results)
+    return sum(
+        run.epochs_done for study in sound_versions(store, "study") for run in run_statuses(store, study)
     )
 
 

@@ -23,6 +23,7 @@ from orchestrator.store.records import (
     StudyRecord,
 )
 from orchestrator.store.store import Store
+from orchestrator.store.versions import write_study
 
 PROVENANCE = Provenance(
     finished="2027-01-01T12:00:00Z",
@@ -73,6 +74,7 @@ def planned_study(name: str, rows: Sequence[str], seeds: Sequence[int], **fields
     ]
     settings = {"loss": {"name": "arcface", "margin": 0.4}, "train": {"epochs": 10}}
     defaults = {
+        "version": "1a2b3c4d",
         "description": "",
         "spec_file": f"{name}.yaml",
         "plugins": [],
@@ -106,21 +108,22 @@ def fill_store(store: Store, name: str, runs: int, seeds: int = 5) -> None:
             for epoch in range(run.epochs)
         ]
         scores = group_scores("tar", {group: draws.gauss(level, 0.01) for group, level in LEVELS.items()})
-        store.put_state(run.state, StateRecord(history=history, provenance=PROVENANCE))
-        store.put_scores(run.scores[0].key, ScoreRecord(scores=scores, provenance=PROVENANCE))
-    store.put_study(study)
+        store.write(f"states/{run.state}", StateRecord(history=history, provenance=PROVENANCE))
+        store.write(f"scores/{run.scores[0].key}", ScoreRecord(scores=scores, provenance=PROVENANCE))
+    write_study(store, study)
 
 
 def _seconds(runs: int, seeds: int) -> tuple[float, float]:
     """CPU seconds to write the outputs, and to write them again with nothing changed."""
     from orchestrator.report.outputs import write_outputs
+    from orchestrator.report.results import Results
 
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder))
         fill_store(store, "study", runs, seeds)
         times = [time.process_time()]
         for _ in range(2):
-            write_outputs(store, "study")
+            write_outputs(Results(Store(folder), "study"))
             times.append(time.process_time())
     return times[1] - times[0], times[2] - times[1]
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from benchmarks.commands import timed
 from benchmarks.report import LEVELS, PROVENANCE, group_scores
 from benchmarks.timing import arguments, compare
-from orchestrator.plan.capacity import Capacity
-from orchestrator.plan.study import StudyPlan
+from orchestrator.plan.study import plan
+from orchestrator.plan.version import study_record
 from orchestrator.spec.study import load_study
 from orchestrator.store import Store
 from orchestrator.store.records import ScoreRecord, StateRecord
+from orchestrator.store.versions import write_study
 
 
 def finished_study(folder: Path, runs: int) -> Path:
@@ -28,14 +29,14 @@ def finished_study(folder: Path, runs: int) -> Path:
             }
         )
     )
-    plan = StudyPlan(load_study(spec), store, Capacity.local())
-    plan.save()
-    for run in plan.runs:
+    planned = plan(load_study(spec), store)
+    write_study(store, study_record(planned, planned.rows, []))
+    for run in planned.runs:
         history = [{"epoch": epoch, "seconds": 1.0, "loss": draws.random()} for epoch in range(run.epochs)]
-        store.put_state(run.keys[-1], StateRecord(history=history, provenance=PROVENANCE))
+        store.write(f"states/{run.keys[-1]}", StateRecord(history=history, provenance=PROVENANCE))
         for key in run.scorings.values():
             scores = group_scores("tar", {group: draws.gauss(level, 0.01) for group, level in LEVELS.items()})
-            store.put_scores(key, ScoreRecord(scores=scores, provenance=PROVENANCE))
+            store.write(f"scores/{key}", ScoreRecord(scores=scores, provenance=PROVENANCE))
     return spec
 
 

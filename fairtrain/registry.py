@@ -1,6 +1,6 @@
 """Losses, methods and models by name. Built-in ones and plugins register in the same way."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from fairtrain.errors import InputError, suggest
@@ -34,6 +34,10 @@ class Registry(Mapping[str, Any]):
             return component
 
         return add
+
+    def remove(self, modules: Collection[str]) -> None:
+        """Forget the components that those modules define."""
+        self._classes = {name: kind for name, kind in self._classes.items() if kind.__module__ not in modules}
 
     def settings(self, name: str, **values: Any) -> Any:
         """The validated settings of the component called `name`."""

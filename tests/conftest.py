@@ -1,10 +1,11 @@
 import os
-import sys
+import shutil
 from pathlib import Path
 
 import pytest
 
-from fairtrain.registry import LOSSES, METHODS, MODELS
+from orchestrator.spec.plugins import Plugins
+from tests.buckets import Bucket
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and torch would take every core
 
@@ -22,12 +23,23 @@ def outside_data():
     return Path(os.environ["FAIRTRAIN_TEST_DATA"])
 
 
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """A real S3 server on loopback, with the AWS variables that lead to it."""
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS's weed")
+    server = Bucket(tmp_path / "server")
+    for name, value in server.variables.items():
+        monkeypatch.setenv(name, value)
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()
+
+
 @pytest.fixture(autouse=True)
 def plugins_forgotten():
-    """Plugins register for the life of a process, and one test's must not meet another's."""
+    """Plugins stay registered until others are loaded, and one test's must not meet another's."""
     yield
-    for name in [name for name in sys.modules if name.startswith("orchestrator_plugin_")]:
-        del sys.modules[name]
-        for registry in (LOSSES, METHODS, MODELS):
-            for key in [key for key, component in registry.items() if component.__module__ == name]:
-                del registry._classes[key]
+    Plugins().load()

@@ -2,12 +2,15 @@
 
 import csv
 import io
+import socket
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
 
+import psutil
+import pytest
 import torch
 from PIL import Image
 
@@ -15,6 +18,7 @@ from fairtrain.data.settings import GeneratedData
 from fairtrain.data.splits import open_splits
 from orchestrator.cli.app import execute
 from orchestrator.store import Store
+from orchestrator.store.versions import read_study
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "orchestrator"]
@@ -55,12 +59,20 @@ class Faulty(LOSSES["arcface"]):
         if fault == "wait":
             ORDERS.with_suffix(".waiting").touch()
             time.sleep(600)
+        if fault == "dawdle":
+            time.sleep(0.25)
         if fault == "raise":
             raise ZeroDivisionError("a slip in the plugin")
         if fault == "memory":
             torch.empty(2**50)
         return super().margin(cosines) * (float("nan") if fault == "nan" and self.steps > 3 else 1)
 """
+
+
+only_loopback = pytest.mark.skipif(
+    [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"],
+    reason="stock Ray and S3 clients call out, so they need a network with only loopback",
+)
 
 
 def write_study(folder, text, name="study"):
@@ -114,19 +126,43 @@ def wait_until(condition, process):
 
 
 def scores(results, name="study"):
-    with (results / name / "runs.csv").open() as file:
-        return {
-            (line["row"], line["seed"], line["split"], line["metric"], line["group"]): line["value"]
-            for line in csv.DictReader(file)
-        }
+    text = Store(results).results.get(f"{name}/runs.csv").decode()
+    return {
+        (line["row"], line["seed"], line["split"], line["metric"], line["group"]): line["value"]
+        for line in csv.DictReader(io.StringIO(text))
+    }
+
+
+def record(results, name="study"):
+    return read_study(Store(results), name)
+
+
+def trials(results, name="study"):
+    return record(results, name).searches[0].trials
+
+
+def stored(results, kind, key=""):
+    """The files of one kind in a store, or those of one key."""
+    return sorted((results / ".store" / kind).glob(f"{key}*"))
+
+
+def damage(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def epochs_trained(capsys):
+    """How many epochs `--debug` has reported since the output was last read."""
+    return capsys.readouterr().out.count("  epoch ")
 
 
 def weights(results, name="study"):
     """Every run's final network and prototypes, as bytes."""
     store = Store(results)
     found = {}
-    for run in store.study(name).runs:
-        state = torch.load(io.BytesIO(store.checkpoints.read(run.state)), weights_only=True)
+    for run in read_study(store, name).runs:
+        state = torch.load(io.BytesIO(store.get(store.weights(run)[run.state].checkpoint)), weights_only=True)
         found[run.row, run.seed] = [
             value.numpy().tobytes() for part in ("model", "loss") for value in state[part].values()
         ]

@@ -34,7 +34,7 @@ def batches(
     device = torch.device(device)
     on_gpu = device.type == "cuda"
     if threads is None:
-        threads = min(MAX_DEFAULT_THREADS, os.cpu_count() or 1) if on_gpu else 0
+        threads = default_threads(device)
     held = _hold(faces, size) if len(faces) * size * size * 3 <= HELD_SET_BYTES else None
 
     def load(number: int) -> Tensor:
@@ -49,6 +49,10 @@ def batches(
             # Pinned in this thread, whose current GPU is the right one. Bytes cross, not floats.
             pixels = pixels.pin_memory().to(device, non_blocking=True)
         yield pixels.permute(0, 3, 1, 2).to(device, torch.float32).sub_(127.5).div_(127.5)
+
+
+def default_threads(device: torch.device) -> int:
+    return min(MAX_DEFAULT_THREADS, os.cpu_count() or 1) if device.type == "cuda" else 0
 
 
 def _mirror(pixels: np.ndarray, chosen: np.ndarray) -> None:

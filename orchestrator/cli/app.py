@@ -3,7 +3,6 @@
 import gc
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
@@ -30,6 +29,8 @@ for command in (
     results.status,
     results.report,
     results.export,
+    results.versions,
+    results.forget,
     results.gc,
     evaluate.evaluate,
 ):
@@ -63,14 +64,6 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
-    status = 1
-    try:
-        status = execute(sys.argv[1:])
-    except Exception:
-        traceback.print_exc()
-    finally:
-        if "ray" in sys.modules:
-            from orchestrator.execution.ending import exit_with_ray
-
-            exit_with_ray(status)
+    status = execute(sys.argv[1:])
+    gc.freeze()  # or the interpreter scans all of torch for garbage on its way out
     sys.exit(status)

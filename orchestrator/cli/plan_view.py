@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Column, Table
 
-from orchestrator.cli.text import count, duration
+from orchestrator.text import count, duration
 
 
 def show_plan(summary: dict[str, Any]) -> None:

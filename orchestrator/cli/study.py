@@ -1,20 +1,11 @@
 """The commands that take a study file: `run` and `plan`; and `init` and `schema`, which help to write one."""
 
 import json as json_module
-import os
-from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
-
-from fairtrain.errors import InputError
-
-if TYPE_CHECKING:
-    from orchestrator.execution.cluster import Cluster
-    from orchestrator.plan.study import StudyPlan
-    from orchestrator.spec.study import Study
 
 
 @Parameter(name="*")
@@ -22,16 +13,20 @@ if TYPE_CHECKING:
 class Options:
     set: Annotated[tuple[str, ...], Parameter(json_list=False)] = ()
     """KEY=VALUE, where KEY is a dotted run setting or `seeds`. May be repeated."""
-    results: Path = Path("results")
-    """The folder for outputs and the store."""
+    results: str = "results"
+    """The folder, or s3://bucket/prefix, for outputs and the store."""
     recipe: Path | None = None
     """A recipe to use in place of the study's own."""
     address: str | None = None
     """An existing Ray cluster to run on: `auto` or HOST:PORT. By default a private Ray is started."""
     gpus: str | None = None
-    """The GPUs of this machine to use, such as `0,2`, or `none`. By default all."""
+    """The GPUs of this machine to use, such as `0,2`, or `none` to train on CPUs. By default all."""
     accept_code: bool = False
-    """Count this study's results from older code as current."""
+    """Keep what this study trained before the latest edit to its code. The outputs then say so."""
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"overrides" if name == "set" else name: value for name, value in vars(self).items()}
 
 
 DEFAULTS = Options()
@@ -47,25 +42,12 @@ def run(spec: Path, /, options: Options = DEFAULTS, *, debug: bool = False) -> i
     debug
         Run in this process, without Ray, so that a breakpoint works.
     """
-    if debug and options.address:
-        raise InputError("--debug runs without Ray, so it cannot be given with --address.")
-    study, cluster = _load(spec, options)
-    from orchestrator.cli.display import Display
-    from orchestrator.execution.launch import run_inline, run_on_ray
-    from orchestrator.execution.session import Session
-    from orchestrator.store.locks import running
+    from orchestrator.api import run_study
+    from orchestrator.display import Display
 
-    planned = _plan(study, cluster, options)
-    with running(planned.store, study.name):
-        display = Display(planned)
-        session = Session(planned, display)
-        with display.live() if session.unfinished and not debug else nullcontext():
-            if session.unfinished and debug:
-                run_inline(session)
-            elif session.unfinished:
-                run_on_ray(session, cluster)
-            display.finish()
-    return int(session.failures > 0)
+    display = Display()
+    run_study(spec, **options.arguments, debug=debug, display=display)
+    return int(display.failures > 0)
 
 
 def plan(spec: Path, /, options: Options = DEFAULTS, *, probe: bool = False, json: bool = False) -> None:
@@ -80,11 +62,12 @@ def plan(spec: Path, /, options: Options = DEFAULTS, *, probe: bool = False, jso
     json
         Print JSON.
     """
-    study, cluster = _load(spec, options)
+    from orchestrator.api import plan_study
     from orchestrator.cli.plan_view import show_plan
-    from orchestrator.plan.summary import summarise_plan
 
-    summary = summarise_plan(_plan(study, cluster, options), probe)
+    summary = asdict(plan_study(spec, **options.arguments, probe=probe))
+    if not probe:
+        del summary["cost"]
     if json:
         print(json_module.dumps(summary, indent=2))
     else:
@@ -111,24 +94,3 @@ def schema(*, markdown: bool = False) -> None:
     from orchestrator.spec.reference import json_schema, reference
 
     print(reference() if markdown else json_module.dumps(json_schema(), indent=1, ensure_ascii=False))
-
-
-def _load(spec: Path, options: Options) -> tuple["Study", "Cluster"]:
-    # `ray job submit` sets this variable, and a job belongs on the cluster that it was submitted to.
-    address = options.address or ("auto" if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None)
-    if options.gpus is not None and address:
-        raise InputError("--gpus chooses among this machine's GPUs. On a cluster, set resources.accelerator.")
-    from orchestrator.plan.devices import choose_gpus
-
-    choose_gpus(options.gpus)
-    from orchestrator.execution.cluster import Cluster
-    from orchestrator.spec.study import load_study
-
-    return load_study(spec, options.set, options.recipe), Cluster(address)
-
-
-def _plan(study: "Study", cluster: "Cluster", options: Options) -> "StudyPlan":
-    from orchestrator.plan.study import StudyPlan
-    from orchestrator.store import Store
-
-    return StudyPlan(study, Store(options.results), cluster.capacity(), options.accept_code)

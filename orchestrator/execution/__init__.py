@@ -1,1 +1,1 @@
-"""Doing the missing work. Only this package uses Ray or Optuna."""
+"""Doing the missing work: which segment is next, and the workers that train it."""

@@ -1,23 +1,23 @@
-"""Starting a private Ray, or joining a user's cluster.
-
-Ray reads some of its environment on import, so nothing here imports it before that is set.
-"""
+"""Where Ray runs: a private one on this machine, or a user's cluster. Nothing here imports Ray."""
 
 import os
 import secrets
-import signal
+import shutil
 import site
 import socket
 import tempfile
-from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from fairtrain.errors import InputError
-from orchestrator.execution.ending import start_watchdog
-from orchestrator.plan.capacity import Capacity, Machine, Shape
+from orchestrator.plan.capacity import Machine, chosen_gpus, local_capacity
 
 SECONDS_TO_CONNECT = 5
-SECONDS_TO_CHECK = 120
+MARK = "ORCHESTRATOR_PRIVATE_RAY"  # in the environment of every process of a private Ray
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -30,124 +30,87 @@ _ALWAYS = {
 }
 
 
+@dataclass(frozen=True)
+class Connected:
+    """What Ray has at present."""
+
+    dashboard: str | None
+    machines: tuple[Machine, ...]
+
+
+@dataclass(frozen=True)
 class Cluster:
-    """A process that has connected must end through `ending.exit_with_ray`."""
+    address: str | None
+    scratch: str
+    init_options: dict[str, Any]
+    environment: dict[str, str] = field(repr=False)
+    """That of the driver's process."""
+    token: str | None = field(default=None, repr=False)
 
-    def __init__(self, address: str | None) -> None:
-        self.address = address
-        self.embedded = address is None
-        self.dashboard: str | None = None
-        self.token: str | None = None
-        self.worker_environment: dict[str, str] = {}
-        self.scratch = Path()
-        self._connected = False
+    def clean_up(self) -> None:
+        """Kill the private Ray, whose processes would otherwise outlive their driver by a minute."""
+        seen = {os.getpid()}
+        while not self.address and (found := [each for each in self._marked() if each.pid not in seen]):
+            for process in found:
+                seen.add(process.pid)
+                with suppress(psutil.Error):
+                    process.kill()
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def connect(self) -> None:
-        if self._connected:
-            return
-        self._connected = True
-        os.environ.update(_ALWAYS)
-        on_termination = signal.getsignal(signal.SIGTERM)
-        url = self._start() if self.address is None else self._join(self.address)
-        signal.signal(signal.SIGTERM, on_termination)  # Ray has put its own handler there
-        self.dashboard = f"http://{url.removeprefix('http://')}" if url else None
+    def _marked(self) -> list[psutil.Process]:
+        processes = psutil.process_iter(["environ"])
+        return [each for each in processes if (each.info["environ"] or {}).get(MARK) == self.scratch]
 
-    def capacity(self) -> Capacity:
-        if self.embedded and not self._connected:
-            return Capacity.local()
-        self.connect()
-        import ray
 
-        return Capacity(tuple(_machine(node["Resources"]) for node in ray.nodes() if node["Alive"]))
-
-    def check_reach(self, paths: Iterable[Path], shapes: set[Shape]) -> None:
-        """Refuse to start if a node that could train lacks the package, the store or the data."""
-        import ray
-
-        def look(names: list[str]) -> list[str]:  # sent by value, so that it runs where we are not installed
-            from importlib.util import find_spec
-
-            missing = [name for name in names if not os.access(name, os.R_OK)]
-            return missing + ([] if find_spec("orchestrator") else ["the package fair-face-orchestrator"])
-
-        names = sorted(set(map(str, paths)))
-        nodes = [
-            node
-            for node in ray.nodes()
-            if node["Alive"] and any(map(_machine(node["Resources"]).suits, shapes))
-        ]
-        tasks = [
-            ray.remote(look)
-            .options(num_cpus=0, label_selector={"ray.io/node-id": node["NodeID"]})
-            .remote(names)
-            for node in nodes
-        ]
-        for node, missing in zip(nodes, ray.get(tasks, timeout=SECONDS_TO_CHECK), strict=True):
-            if missing:
-                raise InputError(
-                    f"The node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}) cannot reach "
-                    f"{', '.join(missing)}. "
-                    "The results folder and the data must have the same path on every node."
-                )
-
-    def _start(self) -> str | None:
-        # Ray puts sockets in here, and a socket's path may have only about 100 characters.
-        self.scratch = Path(
-            tempfile.mkdtemp(prefix="ray-", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp")
+def existing_cluster(address: str) -> Cluster:
+    if "://" in address:
+        raise InputError(
+            f"--address {address}: give `auto` or the head's HOST:PORT. From outside the cluster, "
+            "use `ray job submit`."
         )
-        self.token = secrets.token_hex(16)
-        # Ray's dashboard asks cloud metadata services where it is, unless it finds this file at home.
-        (self.scratch / "ray_bootstrap_config.yaml").write_text("{}")
-        self.worker_environment = {"HOME": str(Path.home())}
-        os.environ.pop("RAY_AUTH_TOKEN_PATH", None)
-        os.environ.pop("RAY_API_SERVER_ADDRESS", None)
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            port = unused.getsockname()[1]
-        os.environ.update(
-            # Or else Ray Train's helpers ask the machine's latest Ray about our workers, whoever's it is.
-            RAY_ADDRESS=f"127.0.0.1:{port}",
-            RAY_GCS_SERVER_PORT=str(port),
-            PYTHONUSERBASE=site.getuserbase(),
-            HOME=str(self.scratch),
-            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, this keeps Ray's listeners on loopback
-            RAY_AUTH_MODE="token",
-            RAY_AUTH_TOKEN=self.token,
-        )
-        machine = Capacity.local().machines[0]  # Ray itself would ignore the cores that we are confined to
-        start_watchdog(self.scratch)
-        try:
-            import ray
-
-            context = ray.init(
-                address="local",
-                num_cpus=int(machine.cpus),
-                num_gpus=int(machine.gpus),
-                _temp_dir=str(self.scratch),
-                dashboard_port=0,
-                object_store_memory=100 * 2**20,
-            )
-        finally:
-            os.environ.update(self.worker_environment)
-        return context.dashboard_url
-
-    @staticmethod
-    def _join(address: str) -> str | None:
-        if "://" in address:
-            raise InputError(
-                f"--address {address}: give `auto` or the head's HOST:PORT. From outside the cluster, "
-                "use `ray job submit`."
-            )
-        try:
-            if address != "auto":  # Ray itself would retry for many minutes
-                host, _, port = address.rpartition(":")
-                socket.create_connection((host.strip("[]"), int(port)), SECONDS_TO_CONNECT).close()
-            import ray
-
-            return ray.init(address=address).dashboard_url
-        except Exception as error:
-            raise InputError(f"--address {address}: cannot join a Ray cluster there: {error}") from error
+    try:
+        if address != "auto":  # Ray itself would retry for many minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), SECONDS_TO_CONNECT).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"--address {address}: cannot join a Ray cluster there: {error}") from error
+    return Cluster(address, tempfile.mkdtemp(prefix="ray-"), {"address": address}, os.environ | _ALWAYS)
 
 
-def _machine(resources: dict[str, float]) -> Machine:
-    kinds = frozenset(name.partition(":")[2] for name in resources if name.startswith("accelerator_type:"))
-    return Machine(resources.get("CPU", 0), resources.get("GPU", 0), kinds)
+def private_cluster(gpus: str | None) -> Cluster:
+    """A Ray that listens on loopback only, and contacts nothing outside."""
+    (machine,) = local_capacity(gpus).machines  # Ray itself would ignore the cores that we are confined to
+    # Ray puts sockets in here, and a socket's path may have only about 100 characters.
+    scratch = tempfile.mkdtemp(prefix="ray-", dir=None if len(tempfile.gettempdir()) < 20 else "/tmp")
+    # Ray's dashboard asks cloud metadata services where it is, unless it finds this file at home.
+    Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    token = secrets.token_hex(16)
+    environment = (os.environ | _ALWAYS) | {
+        # Or else Ray Train's helpers ask the machine's latest Ray about our workers, whoever's it is.
+        "RAY_ADDRESS": f"127.0.0.1:{port}",
+        "RAY_GCS_SERVER_PORT": str(port),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "HOME": scratch,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray's listeners on loopback
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": token,
+        MARK: scratch,
+        "SPT_NOENV": "1",  # or Ray overwrites a process's environment when it sets its title
+    }
+    for name in ("RAY_AUTH_TOKEN_PATH", "RAY_API_SERVER_ADDRESS"):
+        environment.pop(name, None)
+    if gpus is not None:  # a scheduler such as SLURM may already have narrowed the choice
+        visible = environment.get("CUDA_VISIBLE_DEVICES", "").split(",")
+        chosen = (visible[number] if visible[0] else str(number) for number in chosen_gpus(gpus))
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(chosen)
+    options = {
+        "address": "local",
+        "num_cpus": int(machine.cpus),
+        "num_gpus": int(machine.gpus),
+        "_temp_dir": scratch,
+        "dashboard_port": 0,
+        "object_store_memory": 100 * 2**20,
+    }
+    return Cluster(None, scratch, options, environment, token)

@@ -1,75 +1,92 @@
-"""`--debug`: one lane, in this process, where a breakpoint works and an error shows its traceback."""
+"""`--debug`: one worker, in this process, where a breakpoint works and an error shows its traceback."""
 
-import queue
+import threading
 from bdb import BdbQuit
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fairtrain.errors import InputError
-from orchestrator.execution.lanes import Inbox
-from orchestrator.execution.messages import Finished, Ready
-from orchestrator.execution.segment import Assignment, SegmentRunner, describe_failure
-from orchestrator.plan.capacity import Shape
+from orchestrator.errors import ExecutionError
+from orchestrator.messages import Finished, Ready, Stored, TrialReport, TrialStep
+from orchestrator.plan.capacity import Capacity, Scaling
+from orchestrator.plan.segments import Assignment
+from orchestrator.store.records import SearchRecord
+from orchestrator.worker.config import StudyConfig
+from orchestrator.worker.worker import Worker, describe_failure, open_device
+
+if TYPE_CHECKING:
+    from orchestrator.search.proposals import Proposals
 
 
-class InlineLane:
-    def __init__(self, inbox: Inbox, say: Callable[[str], None]) -> None:
-        self.inbox, self.say = inbox, say
-        self.shapes: dict[str, Shape] = {}
-        self._next: tuple[str, Assignment] | None = None
-        self._wanted = True
+class InlinePool:
+    dashboard: str | None = None
 
-    def balance(self, waiting: Mapping[Shape, int], expected: Mapping[Shape, int], idle: set[str]) -> None:
-        if waiting and not self._next and not waiting.keys() & self.shapes.values():
-            shape = next(iter(waiting))
-            if shape.workers > 1:
-                raise InputError("--debug runs in one process, so resources.workers must be 1.")
-            self.shapes = {str(shape): shape}
-            self.inbox.put(Ready(str(shape)))
+    def __init__(
+        self, name: str, study: StudyConfig, capacity: Capacity, gpu: int, say: Callable[[str], None]
+    ):
+        self.workers: dict[str, Scaling] = {}
+        self._name, self._capacity, self._gpu, self._say = name, capacity, gpu, say
+        self._worker = Worker("this process", study, self._tell)
+        self._events: deque[Any] = deque()
+        self._assignment: Assignment | None = None
+        self._handle: Callable[[Any], None] = self._events.append
+        self._turn = threading.Lock()  # the heartbeat and the checkpoint writer have threads of their own
+        self._proposals: Proposals | None = None
 
-    def begin(self, lane: str, assignment: Assignment, title: str) -> None:
-        self._next, self._wanted = (lane, assignment), True
-        self.say(title)
+    def scale(self, demand: Mapping[Scaling, int], idle: set[str]) -> list[str]:
+        name, wanted = self._worker.name, [scaling for scaling, count in demand.items() if count]
+        if self.workers.get(name) in wanted or self._assignment or self._events or not wanted:
+            return []
+        self.workers = {name: wanted[0]}
+        self._events.append(Ready(name))
+        return [name]
 
-    def log(self, lane: str, line: str) -> None:
-        self.say(f"  {line}")
+    def shortfall(self, scaling: Scaling) -> str | None:
+        return None
 
-    def stop(self, lane: str) -> None:
-        self._wanted = False
+    def assign(self, worker: str, assignment: Assignment, is_new: bool) -> None:
+        self._assignment = assignment
 
-    def end(self, finished: Finished) -> None:
-        self._next = None
-        if finished.failure:
-            self.say(finished.failure.log)
+    def kill(self, worker: str) -> None:
+        """Nothing can stall between two calls of `wait`."""
 
-    def forget(self, lanes: tuple[str, ...], reason: str) -> bool:
-        return True
+    def search(self, searches: Sequence[SearchRecord]) -> None:
+        from orchestrator.search.proposals import Proposals
+
+        self._proposals = Proposals(searches, self._events.append)
+        self._events += self._proposals.ask()
+
+    def answer(self, trial: TrialStep, report: TrialReport) -> None:
+        assert self._proposals
+        self._events.extend(self._proposals.ask() if self._proposals.tell(trial, report) else [trial])
 
     def wait(self, seconds: float, handle: Callable[[Any], None]) -> None:
-        def tell(message: Any) -> bool:
-            self.inbox.put(message)
-            drain()
-            return self._wanted
+        self._handle = handle
+        if assignment := self._assignment:
+            self._events.append(self._do(assignment))
+            self._assignment = None
+        while self._events:
+            handle(self._events.popleft())
 
-        def drain() -> None:
-            while not self.inbox.empty():
-                handle(self.inbox.get())
-
-        if not self._next:
-            with suppress(queue.Empty):
-                tell(self.inbox.get(timeout=seconds))
-            return
-        lane, assignment = self._next
-        shape = self.shapes[lane]
-        torch.set_num_threads(shape.cpus)
+    def _do(self, assignment: Assignment) -> Finished:
+        self._say(f"{self._name} / {assignment.title}")
+        scaling = self._capacity.resolve(assignment.segment.run.scaling)
+        device = torch.device("cuda", self._gpu) if scaling.gpus else torch.device("cpu")
+        open_device(device, scaling.cpus or 1)
         try:
-            SegmentRunner(assignment, lane, torch.device(shape.device_type), tell).work()
+            return Finished(self._worker.name, unreadable=self._worker.do(assignment, device, wait=False))
         except BdbQuit:
             raise KeyboardInterrupt from None
+        except ExecutionError:
+            raise
         except Exception as error:
-            tell(Finished(lane, describe_failure(error)))
-        else:
-            tell(Finished(lane))
+            self._say((failure := describe_failure(error)).log)
+            return Finished(self._worker.name, failure)
+
+    def _tell(self, event: Any) -> None:
+        with self._turn:
+            if isinstance(event, Stored) and event.summary:
+                self._say(f"  {event.summary}")
+            self._handle(event)

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from orchestrator.store.records import Activity
+
+SECONDS_OF_SILENCE = 15  # after which a run is shown as stalled
+
 
 @dataclass(frozen=True)
 class RunProgress:
@@ -10,6 +14,12 @@ class RunProgress:
     state: str
     epochs_done: float
     epochs: int
+    silence: float
+    """The seconds since its worker showed a sign of work."""
+
+    @property
+    def stalled(self) -> bool:
+        return self.silence > SECONDS_OF_SILENCE
 
 
 @dataclass(frozen=True)
@@ -20,17 +30,29 @@ class Progress:
     trials: int
     epochs_done: float
     epochs_left: float
-    seconds_left: float | None
+    seconds: float
+    """Since the first segment began."""
     running: list[RunProgress]
+    shortfall: str | None
+    """What the cluster lacks for the work that waits."""
+    dashboard: str | None
+
+    @property
+    def seconds_left(self) -> float | None:
+        moving = self.epochs_done and not all(run.stalled for run in self.running)
+        return self.seconds * self.epochs_left / self.epochs_done if moving else None
+
+    def activity(self, time: float) -> Activity:
+        return Activity(
+            time=time,
+            running={run.state: int(run.epochs_done) for run in self.running},
+            stalled={run.state: run.silence for run in self.running if run.stalled},
+            seconds_left=self.seconds_left,
+            dashboard=self.dashboard,
+        )
 
 
 class Observer(Protocol):
-    def started(self, dashboard: str | None, token: str | None) -> None: ...
-
-    def progressed(self, progress: Progress) -> None: ...
-
-    def run_done(self) -> None: ...
-
     def failed(self, label: str, reason: str) -> None: ...
 
     def say(self, line: str) -> None: ...

@@ -1,144 +1,194 @@
-"""One invocation of a study: its rows' runs, its searches, and the rows that those choose."""
+"""One `run` of a study: its rows' runs, its searches' trials, and the rows that those choose."""
 
+import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from orchestrator.errors import ExecutionError
-from orchestrator.execution.engine import Engine
-from orchestrator.execution.lanes import Lanes
-from orchestrator.execution.messages import Crashed, Failure, Scored, TrialEnded, TrialReport, TrialWanted
-from orchestrator.execution.meter import Meter
-from orchestrator.execution.progress import Observer
-from orchestrator.execution.trials import TrialWatch
-from orchestrator.plan.capacity import Shape
+from orchestrator.execution.pool import Pool
+from orchestrator.execution.progress import Observer, Progress, RunProgress
+from orchestrator.execution.scheduler import Scheduler
+from orchestrator.execution.trials import Trial
+from orchestrator.messages import Failure, Finished, Heartbeat, Lost, Ready, Stored, TrialEnded, TrialStep
+from orchestrator.plan.acceptance import store_acceptance
+from orchestrator.plan.capacity import Scaling
 from orchestrator.plan.runs import RunPlan
-from orchestrator.plan.searches import SearchPlan
-from orchestrator.plan.study import StudyPlan
-from orchestrator.store.garbage import drop_unneeded
+from orchestrator.plan.searches import concluded
+from orchestrator.plan.segments import missing_segments
+from orchestrator.plan.study import StudyPlan, plan_row
+from orchestrator.plan.summary import search_epochs
+from orchestrator.plan.version import study_record
+from orchestrator.store import Store
+from orchestrator.store.records import FailureRecord
+from orchestrator.store.versions import write_study, write_trial
 
 SECONDS_BETWEEN_UPDATES = 0.5
 
 
 class Session:
-    def __init__(self, plan: StudyPlan, observer: Observer) -> None:
-        self.plan, self.observer, self.store = plan, observer, plan.store
-        self.failures = 0
-        self.backlog = plan.backlog()
-        self._trials: dict[tuple[int, int], TrialWatch] = {}
-        self._trial_of: dict[RunPlan, TrialWatch] = {}
-        for search in plan.searches:
-            if not search.trials_left and search.record.winner is None:
-                self._conclude(search)
-        plan.save()
+    def __init__(self, plan: StudyPlan, store: Store, observer: Observer) -> None:
+        self.plan, self.store, self.observer = plan, store, observer
+        self.scheduler = Scheduler(store.index, plan.study.seeds)
+        self.scheduler.add(plan.segments)
+        self._rows = dict(plan.rows)
+        self._searches = [search.record for search in plan.searches]
+        self._ended = [
+            {each.number: each for each in record.trials if not each.retry} for record in self._searches
+        ]
+        self._trials: dict[tuple[int, int], Trial] = {}
+        self._trial_of: dict[RunPlan, Trial] = {}
+        self._epochs_queued, self._began, self._next_update = self.scheduler.epochs_left, 0.0, 0.0
 
-    @property
-    def unfinished(self) -> bool:
-        return bool(self.backlog) or any(search.trials_left for search in self.plan.searches)
+    def begin(self) -> None:
+        """Store this version of the study, before any of its work."""
+        plan, store = self.plan, self.store
+        if plan.study.plugins.key:
+            store.put(f"plugins/{plan.study.plugins.key}", plan.study.plugins.json)
+        for number, search in enumerate(plan.searches):
+            for trial in search.record.trials if search.inherited else ():
+                write_trial(store, search.record, trial)
+            if not search.trials_left:
+                self._conclude(number)
+        record = study_record(plan, self._rows, self._searches)
+        write_study(store, record)
+        if plan.acceptance:
+            store_acceptance(store, plan.acceptance, record)
 
-    def run(
-        self, lanes: Lanes, answer: Callable[[TrialWanted, TrialReport], None], dashboard: str | None
-    ) -> None:
-        """Work until nothing is missing. `answer` takes a report to the trial that it is for."""
-        self._answer = answer
-        self.engine = Engine(self.plan, self.backlog, lanes, self._run_ended)
-        meter = Meter(self.plan, self.engine, self._trial_of.keys(), dashboard)
-        while self.unfinished or self.engine.active:
-            self.engine.dispatch(self._expected())
-            if meter.due:
-                self.observer.progressed(meter.read())
-            lanes.wait(SECONDS_BETWEEN_UPDATES if self.unfinished or self.engine.active else 0, self._handle)
-        self.observer.progressed(meter.read())
-        if not self.failures:
-            self.plan.code_before = {}
-            self.plan.save()
-            drop_unneeded(self.store, self.engine.written)
+    def run(self, pool: Pool, show: Callable[[Progress], None]) -> None:
+        """Work until nothing is missing."""
+        self.pool, self._show, scheduler = pool, show, self.scheduler
+        self._scale()
+        if self._expected():
+            pool.search(self._searches)
+        while scheduler.unfinished or scheduler.running or self._expected():
+            for worker, assignment in scheduler.assign(time.monotonic()):
+                self._began = self._began or time.monotonic()
+                if (failure := f"failures/{assignment.segment.run.keys[-1]}") in self.store.index:
+                    self.store.delete(failure)
+                pool.assign(worker, assignment, self.store.was_reported(assignment.checkpoint or ""))
+            if not scheduler.ended:
+                self._scale()
+                pool.wait(SECONDS_BETWEEN_UPDATES, self._handle)
+                for worker in scheduler.end_stalls(time.monotonic()):
+                    pool.kill(worker)
+            self._settle()
 
-    def _expected(self) -> Counter[Shape]:
-        """Runs that the searches will soon ask for."""
-        expected: Counter[Shape] = Counter()
-        for search in self.plan.searches:
-            if search.trials_left:
-                runs = search.samples[0]
-                expected[runs[0].shape] += min(search.search.batch, search.trials_left) * len(runs)
-        for run in self._trial_of:
-            expected[run.shape] = max(1, expected[run.shape] - 1)
+    def _scale(self) -> None:
+        workers = self.scheduler.workers
+        idle = workers.keys() - self.scheduler.running.keys()
+        for worker in self.pool.scale(self.scheduler.demand(self._expected()), idle):
+            workers.pop(worker, None)
+
+    def _expected(self) -> Counter[Scaling]:
+        """The runs that the open searches have at once."""
+        expected: Counter[Scaling] = Counter()
+        for search, ended in zip(self.plan.searches, self._ended, strict=True):
+            if left := search.record.budget - len(ended):
+                expected[search.samples[0][0].scaling] += min(search.record.batch, left) * len(
+                    search.samples[0]
+                )
         return expected
 
-    def _handle(self, message: Any) -> None:
-        if isinstance(message, Crashed):
-            raise ExecutionError(f"Ray has failed: {message.error}") from message.error
-        if isinstance(message, TrialWanted):
-            self._start_trial(message)
-        elif isinstance(message, TrialEnded):
-            self._end_trial(message)
-        else:
-            self.engine.handle(message)
-            for watch in self._trials.values() if isinstance(message, Scored) else ():
-                self._report(watch)
+    def _handle(self, event: Any) -> None:
+        match event:
+            case Ready(worker) if worker in self.pool.workers:
+                self.scheduler.workers[worker] = self.pool.workers[worker]
+            case TrialStep():
+                self._advance(event)
+            case TrialEnded():
+                self._end_trial(event)
+            case Heartbeat() | Stored() | Finished() | Lost():
+                if isinstance(event, Stored):
+                    self.store.remember(event.written)
+                self.scheduler.handle(event, time.monotonic())
+        self._settle()
 
-    def _run_ended(self, run: RunPlan, failure: Failure | None) -> None:
-        if watch := self._trial_of.get(run):
-            watch.failure = watch.failure or failure
-            self._report(watch)
-        elif failure:
-            self._fail(run.label, failure.reason)
-        else:
-            self.observer.run_done()
+    def _settle(self) -> None:
+        while self.scheduler.ended:
+            run, failure = self.scheduler.ended.pop(0)
+            if trial := self._trial_of.pop(run, None):
+                trial.failure = trial.failure or failure
+                self._report(trial)
+            elif failure:
+                self._fail(run, failure)
+        if (now := time.monotonic()) > self._next_update:
+            self._show(self._progress(now))
+            self._next_update = now + max(1, 20 * (time.monotonic() - now))
 
-    def _start_trial(self, wanted: TrialWanted) -> None:
-        watch = TrialWatch(wanted, self.plan.searches[wanted.search], self.plan.planner, self.store)
-        self._trials[wanted.search, wanted.number] = watch
-        for run in watch.runs:
-            self._trial_of[run] = watch
-            self.backlog.add(run, 0)
-        self._note_unfinished(self.plan.searches[wanted.search])
-        self._report(watch)
+    def _queue(self, runs: Sequence[RunPlan]) -> None:
+        self.store.verify((run.record for run in runs), arrays=bool(self.plan.study.figures))
+        segments = missing_segments(runs, self.store.index, self.scheduler.coming)
+        self._epochs_queued += sum(segment.epochs for segment in segments)
+        self.scheduler.add(segments)
 
-    def _report(self, watch: TrialWatch) -> None:
-        for report in watch.reports():
-            self._answer(watch.wanted, report)
+    def _fail(self, run: RunPlan, failure: Failure) -> None:
+        self.observer.failed(run.label, failure.reason)
+        record = FailureRecord(reason=failure.reason, log=failure.log, summary=failure.summary)
+        self.store.write(f"failures/{run.keys[-1]}", record)
+
+    def _advance(self, step: TrialStep) -> None:
+        if not (trial := self._trials.get((step.search, step.number))):
+            trial = Trial(step, self.plan.searches[step.search], self.plan.planner, self.store)
+            self._trials[step.search, step.number] = trial
+            if step.prunable:
+                write_trial(self.store, self._searches[step.search], trial.record())
+        self._queue(trial.advance())
+        self._trial_of |= {run: trial for run in trial.step if run in self.scheduler.unfinished}
+        self._report(trial)
+
+    def _report(self, trial: Trial) -> None:
+        if not any(run in self._trial_of for run in trial.step):
+            self.pool.answer(trial.request, trial.report())
 
     def _end_trial(self, ended: TrialEnded) -> None:
-        search, trial = self.plan.searches[ended.search], ended.record
-        watch = self._trials.pop((ended.search, trial.number), None)
-        runs = watch.runs if watch else []
-        for run in runs:
-            del self._trial_of[run]
-            self.engine.withdraw(run)
-        search.record.trials.append(trial.model_copy(update={"states": [run.keys[-1] for run in runs]}))
-        label = f"{search.family.name} / trial {trial.number}"
-        if trial.retry:
-            self._fail(label, trial.error)
-        elif trial.error:
-            self.observer.say(f"{label} is ruled out: {trial.error}")
-        if not search.trials_left:
-            self._conclude(search)
-        self._note_unfinished(search, set() if trial.retry else {key for run in runs for key in run.keys})
+        search, record = self._searches[ended.search], ended.record
+        if trial := self._trials.pop((ended.search, record.number), None):
+            record = trial.record(record)
+        self._ended[ended.search][record.number] = record
+        write_trial(self.store, search, record)
+        label = f"{search.variant} / trial {record.number}"
+        if record.retry:
+            self.observer.failed(label, record.error)
+        elif record.error:
+            self.observer.say(f"{label} is ruled out: {record.error}")
+        if len(self._ended[ended.search]) == search.budget:
+            self._conclude(ended.search)
+            write_study(self.store, study_record(self.plan, self._rows, self._searches))
 
-    def _note_unfinished(self, search: SearchPlan, ended: Collection[str] = ()) -> None:
-        """Save the study, with the states that a trial might be resumed from."""
-        kept = set() if search.record.winner is not None else set(search.record.unfinished) - set(ended)
-        under_way = (run for run, watch in self._trial_of.items() if watch.record is search.record)
-        search.record.unfinished = sorted(kept.union(*(run.keys for run in under_way)))
-        self.plan.save()
+    def _conclude(self, number: int) -> None:
+        from orchestrator.search.optimiser import importance
 
-    def _conclude(self, search: SearchPlan) -> None:
-        from orchestrator.execution.optimiser import conclude
+        search, trials = self.plan.searches[number], self._ended[number].values()
+        record = concluded(search.record, trials)
+        self._searches[number] = record.model_copy(update={"importance": importance(record)})
+        if (row := search.winning_row(record)) and search.family.name not in self._rows:
+            self._rows[search.family.name] = plan_row(self.plan.planner, row)
+            self._queue(self._rows[search.family.name].runs)
+        elif not row and not any(trial.retry for trial in trials):
+            self.observer.failed(search.family.name, f"The search has no row: {record.why_no_winner()}.")
 
-        record = search.record
-        conclude(record)
-        if any(trial.retry for trial in record.trials):
-            record.winner = None  # a winner picked without them might not be the search's real one
-        elif (row := search.winning_row()) is None:
-            met = "met the constraints" if any(trial.values for trial in record.trials) else "gave a result"
-            self._fail(
-                search.family.name, f"None of the search's {record.budget} trials {met}, so it has no row."
-            )
-        else:
-            for rank, run in enumerate(self.plan.add_row(search.family.name, row)):
-                self.backlog.add(run, rank)
-
-    def _fail(self, label: str, reason: str) -> None:
-        self.failures += 1
-        self.observer.failed(label, reason)
+    def _progress(self, now: float) -> Progress:
+        scheduler, seeds = self.scheduler, self.plan.study.seeds
+        running = [
+            RunProgress(run.label, run.keys[-1], each.epochs, run.epochs, now - each.heard)
+            for each in scheduler.running.values()
+            for run in [each.segment.run]
+        ]
+        under_way = sum(max(0, each.epochs - each.segment.start) for each in scheduler.running.values())
+        left = [search.budget - len(ended) for search, ended in zip(self._searches, self._ended, strict=True)]
+        unproposed = sum(map(search_epochs, [self.plan] * len(left), self.plan.searches, left))
+        begun = sum(run.epochs for trial in self._trials.values() for run in trial.step)
+        runs = sum(len(row.runs) for row in self._rows.values())
+        unserved = scheduler.demand(self._expected()).keys() - scheduler.workers.values()
+        return Progress(
+            runs_done=runs - len(scheduler.unfinished.keys() - self._trial_of.keys()),
+            runs=runs + len(seeds) * sum(map(bool, left)),
+            trials_done=sum(map(len, self._ended)),
+            trials=sum(search.budget for search in self._searches),
+            epochs_done=self._epochs_queued - scheduler.epochs_left + under_way,
+            epochs_left=max(0, scheduler.epochs_left - under_way + unproposed - begun),
+            seconds=now - self._began,
+            running=running,
+            shortfall=next(filter(None, map(self.pool.shortfall, unserved)), None),
+            dashboard=self.pool.dashboard,
+        )

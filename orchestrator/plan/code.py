@@ -1,95 +1,98 @@
-"""Fingerprints of the code that a result depends on. Comments, docstrings and layout play no part."""
+"""Fingerprints of the code that a result depends on."""
 
-import ast
 import sys
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import fairtrain
+from fairtrain.errors import InputError
 from fairtrain.evaluation import protocols
 from orchestrator.plan.hashing import digest
+from orchestrator.plan.syntax import parse
+from orchestrator.spec.plugins import Plugins
 from orchestrator.spec.settings import COMPONENTS
 
 LOOP = "training loop"
 PARTITION_PROTOCOLS = ("partition_faces", "partition_makeup")  # for figures, on the training set
 _ROOT = Path(fairtrain.__file__).parent
 # Read now, as the modules are imported, so that an edit during a long study is not taken for what runs.
-_SOURCES = {
+SOURCES = {
     ".".join(path.relative_to(_ROOT.parent).with_suffix("").parts): path.read_bytes()
     for path in _ROOT.rglob("*.py")
 }
-_MESSAGES_ONLY = {"fairtrain.errors", "fairtrain.registry", "fairtrain.settings"}
+_WITHOUT_EFFECT = {"fairtrain.errors", "fairtrain.registry", "fairtrain.settings"}
 
 
-def fingerprint(component: str) -> str:
-    """The fingerprint of the loop, or of a component such as `loss arcface` or `protocol tar`."""
-    kind, _, name = component.partition(" ")
-    return _class_digest(COMPONENTS[kind][name]) if kind in COMPONENTS else _fixed_digest(component)
+class Fingerprint(NamedTuple):
+    hash: str
+    mentions: frozenset[str]
+    is_plugin: bool
 
 
-@cache
-def _fixed_digest(component: str) -> str:
-    if component == LOOP:
-        return _closure_digest(["fairtrain.training.trainer"])
-    name = component.removeprefix("protocol ")
-    if name in PARTITION_PROTOCOLS:
-        return _closure_digest(["fairtrain.methods.invreg.records"])
-    return digest(_closure_digest(protocols.protocol_modules(name)), _parse(_source(protocols.__name__))[0])
+class Code:
+    """The loop, the protocols and the registered components, as this process has them."""
 
+    def __init__(self, plugins: Plugins) -> None:
+        self.plugins = plugins
+        self._known: dict[str, Fingerprint] = {}
 
-@cache
-def _class_digest(component: type) -> str:
-    module = sys.modules[component.__module__]
-    # A plugin may import through a package's `__init__`, so go by where its names were defined.
-    used = [*component.__mro__, *(vars(module).values() if hasattr(module, "__source__") else ())]
-    return _closure_digest(str(getattr(each, "__module__", "")) for each in used)
+    def __getitem__(self, component: str) -> Fingerprint:
+        """The fingerprint of the loop, or of a component such as `loss arcface` or `protocol tar`."""
+        if component not in self._known:
+            self._known[component] = self._fingerprint(component)
+        return self._known[component]
 
+    def _fingerprint(self, component: str) -> Fingerprint:
+        kind, _, name = component.partition(" ")
+        alone: set[str] = set()
+        if kind in COMPONENTS:
+            roots = self._roots(component, COMPONENTS[kind][name])
+        elif component == LOOP:
+            roots = ["fairtrain.training.trainer"]
+        elif name in PARTITION_PROTOCOLS:
+            roots = ["fairtrain.methods.invreg.figures"]
+        else:
+            roots, alone = list(protocols.protocol_modules(name)), {protocols.__name__}
+        modules = self._closure(roots) | alone
+        ours = [parse(SOURCES[name], True) for name in modules & SOURCES.keys()]
+        own = [
+            parse(self.plugins.modules[name].source, False) for name in modules & self.plugins.modules.keys()
+        ]
+        versions = [self.plugins.packages[name] for name in modules & self.plugins.packages.keys()]
+        return Fingerprint(
+            digest(sorted([*(each.hash for each in ours + own), *versions])),
+            frozenset().union(*(each.mentions for each in ours)),
+            bool(own or versions),
+        )
 
-def _closure_digest(roots: Iterable[str]) -> str:
-    """A hash of the modules, and of all that they import from fairtrain."""
-    hashes: dict[str, str] = {}
-    waiting = list(roots)
-    while waiting:
-        module = waiting.pop()
-        if module not in hashes and module not in _MESSAGES_ONLY and (source := _source(module)):
-            hashes[module], imports = _parse(source)
-            waiting += imports
-    return digest(sorted(hashes.values()))
+    def _roots(self, component: str, kind: type) -> list[str]:
+        bases = [base.__module__ for base in kind.__mro__]
+        if kind.__module__ in SOURCES:
+            return bases
+        home = {kind.__module__, kind.__module__.partition(".")[0]}
+        # A plugin that imports the class from a module of its own may also configure it.
+        users = [root for root in self.plugins.roots if home & self._closure([root, *self.plugins.computed])]
+        if not users:
+            raise InputError(
+                f"the {component} is defined in {kind.__module__}, which no plugin imports, so workers could "
+                "not load it. Put it in a file, and list that under `plugins`."
+            )
+        return [*bases, *users, *self.plugins.computed]
 
-
-def _source(module: str) -> bytes:
-    """The text of a plugin or of a fairtrain module. Packages only re-export, and have none."""
-    return _SOURCES.get(module) or getattr(sys.modules.get(module), "__dict__", {}).get("__source__", b"")
-
-
-@cache
-def _parse(source: bytes) -> tuple[str, list[str]]:
-    tree = ast.parse(source)
-    return digest(_essence(tree)), list(_imports(ast.walk(tree)))
-
-
-def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def _essence(node: Any) -> Any:
-    """The syntax tree as lists, without docstrings, or the empty fields that newer Pythons add."""
-    if isinstance(node, list):
-        return [_essence(item) for item in node if not _does_nothing(item)]
-    if isinstance(node, ast.Constant):
-        return repr(node.value)
-    if isinstance(node, ast.AST):
-        fields = ((name, _essence(value)) for name, value in ast.iter_fields(node))
-        return [type(node).__name__, {name: value for name, value in fields if value not in (None, [])}]
-    return node
-
-
-def _does_nothing(node: Any) -> bool:
-    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    def _closure(self, roots: Iterable[str]) -> set[str]:
+        """The modules, and all that they import from fairtrain, from the user's code and from packages."""
+        found: set[str] = set()
+        waiting = list(roots)
+        while waiting:
+            if (name := waiting.pop()) in found or name in _WITHOUT_EFFECT:
+                continue
+            found.add(name)
+            if name in SOURCES:
+                waiting += parse(SOURCES[name], True).imports
+            elif name in self.plugins.modules:
+                waiting += self.plugins.modules[name].imports(name)
+            elif name.startswith("fairtrain."):  # a name that a package of ours only passes on
+                package, _, attribute = name.rpartition(".")
+                waiting.append(getattr(getattr(sys.modules.get(package), attribute, None), "__module__", ""))
+        return found

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
+import torch
+
 from fairtrain.errors import InputError
-from orchestrator.plan.backlog import Backlog
-from orchestrator.plan.capacity import Capacity, Shape
+from orchestrator.plan.capacity import Capacity, Scaling
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.probe import Probe, Timing
 from orchestrator.plan.runs import RunPlan
@@ -29,8 +30,8 @@ class Cost:
 class _Prices:
     """Runs that differ only in real numbers, such as a margin, cost the same and share a probe."""
 
-    def __init__(self, plan: StudyPlan) -> None:
-        self.planner = plan.planner
+    def __init__(self, plan: StudyPlan, capacity: Capacity, gpus: list[int]) -> None:
+        self.planner, self.capacity, self.gpus = plan.planner, capacity, gpus
         self.timings: dict[str, Timing] = {}
         self._scorings: dict[str, float] = {}
         self._probe: tuple[str, Probe] | None = None
@@ -42,7 +43,7 @@ class _Prices:
 
     def scoring(self, run: RunPlan, scoring: Scoring) -> float:
         kind = digest(
-            run.settings.model.model_dump(), run.data[scoring.set], vars(scoring.evaluation), str(run.shape)
+            run.settings.model.model_dump(), run.data[scoring.set], vars(scoring.evaluation), run.scaling
         )
         if kind not in self._scorings:
             self._scorings[kind] = self._probed(run).scoring(scoring)
@@ -52,13 +53,15 @@ class _Prices:
         return sum(self.timing(run).epochs) + sum(self.scoring(run, scoring) for scoring in run.scorings)
 
     def _probed(self, run: RunPlan) -> Probe:
-        if run.shape.gpus and not Capacity.local().machines[0].gpus:
+        scaling = self.capacity.resolve(run.scaling)
+        if scaling.gpus and not self.gpus:
             raise InputError(
                 "--probe times this machine, which has no GPU. Run it on one of the cluster's GPU nodes."
             )
         if self._probe is None or self._probe[0] != _kind(run):
             self._probe = None  # free its memory first
-            self._probe = _kind(run), Probe(run, self.planner.splits(run.settings))
+            device = torch.device("cuda", self.gpus[0]) if scaling.gpus else torch.device("cpu")
+            self._probe = _kind(run), Probe(run, self.planner.splits(run.settings), device, scaling.cpus or 1)
         return self._probe[1]
 
 
@@ -72,37 +75,38 @@ def _kind(run: RunPlan) -> str:
     )
 
 
-def estimate(plan: StudyPlan, backlog: Backlog) -> Cost:
-    prices = _Prices(plan)
-    seconds: dict[Shape, float] = defaultdict(float)
-    runs: Counter[Shape] = backlog.shapes.copy()
+def estimate(plan: StudyPlan, capacity: Capacity, gpus: list[int]) -> Cost:
+    """The cost on machines of that capacity, from probes on this one and on the first of its `gpus`."""
+    prices = _Prices(plan, capacity, gpus)
+    seconds: dict[Scaling, float] = defaultdict(float)
     by_run: dict[RunPlan, float] = defaultdict(float)
     disk = 0
-    for run, epoch in backlog.states_to_train().values():
-        timing = prices.timing(run)
-        by_run[run] += timing.epochs[epoch]
-        disk += timing.checkpoint_bytes * (epoch + 1 in run.forks | {run.epochs})
-    for run in backlog:
-        by_run[run] += sum(
-            prices.scoring(run, scoring) for segment in backlog.segments(run) for scoring in segment.scorings
-        )
-        seconds[run.shape] += by_run[run]
+    for segment in plan.segments:
+        run = segment.run
+        spent = sum(prices.scoring(run, scoring) for scoring in segment.scorings)
+        if segment.epochs:
+            spent += sum(prices.timing(run).epochs[segment.start : segment.end])
+            disk += prices.timing(run).checkpoint_bytes
+        by_run[run] += spent
+        seconds[run.scaling] += spent
+    runs = Counter(run.scaling for run in by_run)
     for search in plan.searches:
         if search.trials_left:
             sample, seeds = search.samples[0][0], len(search.samples[0])
             count = search.trials_left * seeds + len(
                 set(plan.study.seeds) - {run.seed for run in search.samples[0]}
             )
-            seconds[sample.shape] += count * fmean(prices.whole_run(runs[0]) for runs in search.samples)
-            runs[sample.shape] += search.search.batch * seeds
-            disk += count * prices.timing(sample).checkpoint_bytes * (len(sample.forks) + 1)
+            seconds[sample.scaling] += count * fmean(prices.whole_run(runs[0]) for runs in search.samples)
+            runs[sample.scaling] += search.search.batch * seeds
+            disk += count * prices.timing(sample).checkpoint_bytes * len(sample.forks | sample.stops.keys())
     if not seconds:
         return Cost(0, 0, 0, 0, 0)
-    at_once = {shape: min(runs[shape], plan.planner.capacity.room(shape)) for shape in seconds}
-    busy = sum(seconds[shape] / at_once[shape] for shape in seconds)
+    at_once = {scaling: max(1, min(runs[scaling], capacity.room(scaling))) for scaling in seconds}
+    busy = sum(seconds[scaling] / at_once[scaling] for scaling in seconds)
+    held = {scaling: capacity.resolve(scaling) for scaling in seconds}
     return Cost(
         device_hours=sum(
-            spent * shape.workers * (shape.gpus or shape.cpus) for shape, spent in seconds.items()
+            seconds[each] * own.workers * (own.gpus or own.cpus or 1) for each, own in held.items()
         )
         / 3600,
         wall_seconds=START_SECONDS + max([busy, *by_run.values()]),

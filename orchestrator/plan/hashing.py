@@ -1,28 +1,42 @@
-"""The one way that values become keys."""
+"""The one way that values and files become keys."""
 
+import hashlib
 import json
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
+from fairtrain.data.cache import stamp
+
+Stamps = dict[Path, tuple[int, ...]]
+
 
 def digest(*values: Any) -> str:
-    """A key for JSON-like values. A path stands for its file's content."""
+    """A key for JSON-like values."""
     return xxhash.xxh3_128_hexdigest(_ENCODER.encode(values).encode())
 
 
+def stamps(path: Path) -> Stamps:
+    """What changes when a file, or any file in a folder, does. It is empty if there is none."""
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return {file: stamp(file) for file in files if file.is_file() and "__pycache__" not in file.parts}
+
+
+def contents(files: Stamps) -> list[str]:
+    """The hash of each file's bytes."""
+    return [_file_digest(*each) for each in files.items()]
+
+
+@lru_cache(maxsize=100_000)
+def _file_digest(path: Path, _: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
 def _plain(value: Any) -> Any:
-    if not isinstance(value, Path):
-        return sorted(value) if isinstance(value, set | frozenset) else repr(value)
-    files = sorted(path for path in value.rglob("*") if path.is_file()) if value.is_dir() else [value]
-    return [_file_digest(path, path.stat().st_mtime_ns) for path in files]
-
-
-@cache
-def _file_digest(path: Path, modified: int) -> str:
-    return xxhash.xxh3_128_hexdigest(path.read_bytes())
+    return sorted(value) if isinstance(value, set | frozenset) else repr(value)
 
 
 _ENCODER = json.JSONEncoder(sort_keys=True, default=_plain)

@@ -4,12 +4,13 @@ import io
 import itertools
 import time
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import fmean
 
 import numpy as np
 import psutil
 import torch
 
+from fairtrain.data import loading
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.splits import Splits
 from fairtrain.errors import DivergedError
@@ -34,10 +35,10 @@ class Timing:
 class Probe:
     """One worker's share of a run. Communication between workers is not timed."""
 
-    def __init__(self, run: RunPlan, splits: Splits) -> None:
-        self.splits, self.workers = splits, run.shape.workers
-        self.device = torch.device(run.shape.device_type)
-        torch.set_num_threads(run.shape.cpus)
+    def __init__(self, run: RunPlan, splits: Splits, device: torch.device, threads: int) -> None:
+        self.splits, self.workers = splits, run.scaling.workers
+        self.device = device
+        torch.set_num_threads(threads)
         train = run.settings.train
         self.setup = replace(
             run.settings.setup,
@@ -87,17 +88,20 @@ class Probe:
     def _steps(self, trainer: Trainer, epoch: int) -> tuple[float, float]:
         """The seconds that an epoch takes to begin, and then for each step."""
         trainer.epoch, trainer.step = epoch, 0
+        # Batches that were read ahead while the first step ran say nothing about the steady rate.
+        ahead = loading.default_threads(self.device)
+        skipped, steps = ahead, max(STEPS, 2 * ahead)  # whole rounds, since batches arrive in bursts
         times = [time.perf_counter()]
         try:
-            for _ in itertools.islice(trainer.train_epoch(), STEPS):
+            for _ in itertools.islice(trainer.train_epoch(), 1 + skipped + steps):
                 if self.device.type == "cuda":
                     torch.cuda.synchronize()
                 times.append(time.perf_counter())
         except DivergedError:
             pass  # the run itself will say so
         spans = np.diff(times if len(times) > 1 else [*times, time.perf_counter()]).tolist()
-        step = median(spans[1:] or spans) if len(times) > 1 else 0.0
-        return spans[0] - step, step
+        step = fmean(spans[1 + skipped :] or spans) if len(times) > 1 else 0.0
+        return max(0.0, spans[0] - step), step
 
 
 def _first_people(faces: FaceSet, images: int) -> FaceSet:

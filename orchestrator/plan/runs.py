@@ -1,24 +1,24 @@
-"""A run's keys: each state is named by a hash of everything that has influenced it so far."""
+"""Rows and trials as runs: their keys, and how each is scored."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from fairtrain.data.splits import Splits, open_splits
 from fairtrain.errors import InputError
 from fairtrain.training import schedule
-from orchestrator.plan.capacity import Capacity, Shape
-from orchestrator.plan.code import LOOP, fingerprint
+from orchestrator.plan.capacity import Scaling
+from orchestrator.plan.code import Code
 from orchestrator.plan.hashing import digest
-from orchestrator.plan.scorings import Scoring, checked, final_scorings, validation_scorings
+from orchestrator.plan.inputs import Input, Inputs
+from orchestrator.plan.keys import Chain, RowKeys
+from orchestrator.plan.scorings import Scoring, final_scorings, trial_scorings
 from orchestrator.spec.rows import Row
 from orchestrator.spec.search import Search
-from orchestrator.spec.settings import RunSettings, effective
+from orchestrator.spec.settings import RunSettings
 from orchestrator.spec.study import Study
-from orchestrator.store.records import RunRecord, ScoreLink
-
-NOT_HASHED = {"extra_epochs", "compile"}
+from orchestrator.store import Store
+from orchestrator.store.records import Acceptance, RunRecord, ScoreLink
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +26,19 @@ class RunPlan:
     name: str
     seed: int
     settings: RunSettings
-    shape: Shape
-    keys: list[str]
+    scaling: Scaling
+    keys: Sequence[str]
     """The state after 0, 1, ... epochs."""
-    forks: set[int]
-    scorings: dict[Scoring, str]
+    forks: frozenset[int]
+    """The epochs after which a related run would branch off, so that their checkpoints are kept."""
+    scorings: Mapping[Scoring, str]
     """The key of each score record."""
-    code: dict[str, str]
-    data: dict[str, str]
+    code: Mapping[str, str]
+    data: Mapping[str, str]
     """The fingerprint of each set that it reads."""
+    files: Mapping[Input, list[str]]
+    accepted: Mapping[int, Mapping[str, str]]
+    """The epochs whose states earlier code has stored, with the fingerprints that differ from today's."""
 
     @property
     def epochs(self) -> int:
@@ -43,6 +47,16 @@ class RunPlan:
     @property
     def label(self) -> str:
         return f"{self.name} / seed {self.seed}"
+
+    @cached_property
+    def stops(self) -> dict[int, dict[Scoring, str]]:
+        """Its scorings by epoch, in order."""
+        epochs = sorted({self.epochs, *(scoring.epoch for scoring in self.scorings)})
+        return {epoch: {s: key for s, key in self.scorings.items() if s.epoch == epoch} for epoch in epochs}
+
+    def until(self, epoch: int) -> "RunPlan":
+        """The run as far as an epoch, and scored there alone."""
+        return replace(self, keys=self.keys[: epoch + 1], scorings=self.stops[epoch])
 
     @cached_property
     def record(self) -> RunRecord:
@@ -59,15 +73,18 @@ class RunPlan:
             )
             for scoring, key in self.scorings.items()
         ]
-        forks = [self.keys[epoch] for epoch in sorted(self.forks)]
         return RunRecord(
             row=self.name,
             seed=self.seed,
             state=self.keys[-1],
             epochs=self.epochs,
-            forks=forks,
+            forks=[self.keys[epoch] for epoch in sorted(self.forks) if epoch < self.epochs],
             scores=links,
-            trail=self.keys[1:],
+            trail=list(self.keys[1:]),
+            initial=self.keys[0],
+            accepted={
+                part: was for epoch in self.stops for part, was in self.accepted.get(epoch, {}).items()
+            },
         )
 
 
@@ -77,11 +94,12 @@ def set_fingerprint(splits: Splits, name: str) -> str:
 
 
 class Planner:
-    """Turns a study's rows and trials into run plans."""
+    """Turns a study's rows and trials into runs. It remembers what it has read, and changes nothing."""
 
-    def __init__(self, study: Study, capacity: Capacity, accepted_code: dict[str, str]) -> None:
-        self.study, self.capacity, self.accepted_code = study, capacity, accepted_code
+    def __init__(self, study: Study, store: Store, code: Code, accepted: Sequence[Acceptance]) -> None:
+        self.study, self.index, self.code, self.accepted = study, store.index, code, accepted
         self.selects = bool(study.searches)
+        self._inputs = Inputs(store, study.plugins.paths)
         self._splits: dict[str, Splits] = {}
 
     def splits(self, settings: RunSettings) -> Splits:
@@ -96,71 +114,57 @@ class Planner:
 
     def trial(self, row: Row, name: str, search: Search) -> list[RunPlan]:
         """The row as a trial, with each of the search's seeds."""
-        return self._plan(row, name, search.seeds or self.study.seeds[:1], search)
+        return self._plan(row, name, self.trial_seeds(search), search)
 
-    def hashed_code(self, component: str) -> str:
-        """The fingerprint under which the component's results are stored."""
-        current = fingerprint(component)
-        return self.accepted_code.get(current, current)
+    def trial_seeds(self, search: Search) -> Sequence[int]:
+        return search.seeds or self.study.seeds[:1]
 
-    def scored_with(self, run: RunPlan) -> list[str]:
-        """Hashes of how a run is scored, whatever its weights."""
-        return sorted({self._scored_with(scoring, run.data) for scoring in run.scorings})
+    def chains(self, row: Row) -> list[Chain]:
+        """Today's chain of keys, and then those of accepted code."""
+        return self._keys(row).chains(self.accepted)
 
-    def _scored_with(self, scoring: Scoring, data: dict[str, str]) -> str:
-        code = self.hashed_code(f"protocol {scoring.evaluation.protocol}")
+    def scored_with(self, scoring: Scoring, data: Mapping[str, str]) -> str:
+        """A hash of how a state is scored. Accepted code never counts here, since scoring again is cheap."""
+        code = self.code[f"protocol {scoring.evaluation.protocol}"].hash
         return digest(vars(scoring.evaluation), data[scoring.set], code)
 
+    def _keys(self, row: Row) -> RowKeys:
+        return RowKeys(row.settings, self.splits(row.settings).train, self.code, self._inputs)
+
     def _plan(self, row: Row, name: str, seeds: Iterable[int], search: Search | None) -> list[RunPlan]:
-        settings, setup = row.settings, row.settings.setup
-        shape, splits = self.capacity.shape(settings.resources), self.splits(settings)
+        settings, resources, splits = row.settings, row.settings.resources, self.splits(row.settings)
         faces = splits.train
         try:
-            if problem := self.capacity.shortfall(shape):
-                raise InputError(f"{problem}.")
-            schedule.check(setup, faces, shape.workers)
-            influences = schedule.method_influence(setup)
-            scorings = self._scorings(settings, len(influences), search)
+            schedule.check(settings.setup, faces, resources.workers)
+            row_keys = self._keys(row)
+            epochs = len(row_keys.influences)
+            scorings = (
+                trial_scorings(search, settings, splits, epochs)
+                if search
+                else final_scorings(self.study, settings, splits, epochs)
+            )
         except InputError as error:
             raise InputError(f'{row.where}: in the row "{row.name}", {error}') from error
 
-        parts = [LOOP, f"model {settings.model.name}", f"loss {settings.loss.name}"]
-        method = f"method {settings.method.name}"
-        protocols = sorted({f"protocol {scoring.evaluation.protocol}" for scoring in scorings})
-        code = {part: fingerprint(part) for part in [*parts, method, *protocols]}
-        data = {
-            name: set_fingerprint(splits, name) for name in {"train", *(scoring.set for scoring in scorings)}
-        }
-
-        common = digest(
-            self._trained_with(settings, shape), faces.fingerprint, [self.hashed_code(part) for part in parts]
-        )
-        attributes = faces.attribute_fingerprint if schedule.uses_attributes(setup) else None
-        acts = [
-            None if value is None else digest(value, self.hashed_code(method), attributes)
-            for value in influences
-        ]
-        scored_with = {scoring: self._scored_with(scoring, data) for scoring in scorings}
-        forks = {epoch for epoch in schedule.fork_epochs(setup) if 0 < epoch < len(acts)}
+        today, *earlier = row_keys.chains(self.accepted)
+        parts = [*today.code, *sorted({f"protocol {scoring.evaluation.protocol}" for scoring in scorings})]
+        code = {part: self.code[part].hash for part in parts}
+        data = {name: set_fingerprint(splits, name) for name in sorted({"train", *(s.set for s in scorings)})}
+        scored_with = {scoring: self.scored_with(scoring, data) for scoring in scorings}
+        first_acting = next((epoch for epoch, acting in enumerate(today.epochs) if acting), 0)
+        forks = frozenset(schedule.fork_epochs(settings.setup) | {first_acting}) - {0, epochs}
+        scaling = Scaling(resources.workers, resources.cpus, resources.gpus, resources.accelerator)
 
         def plan(seed: int) -> RunPlan:
-            keys = [digest(common, seed)]
-            for act in acts:
-                keys.append(digest(keys[-1], act))
+            keys, accepted = today.keys(seed), {}
+            for chain in earlier:
+                edited = {part: was for part, was in chain.code.items() if was != today.code[part]}
+                for epoch, key in enumerate(chain.keys(seed)):
+                    if key != keys[epoch] and self.index.has(key) and not self.index.has(keys[epoch]):
+                        keys[epoch], accepted[epoch] = key, edited
             scores = {scoring: digest(keys[scoring.epoch], how) for scoring, how in scored_with.items()}
-            return RunPlan(name, seed, settings, shape, keys, forks, scores, code, data)
+            return RunPlan(
+                name, seed, settings, scaling, keys, forks, scores, code, data, row_keys.files, accepted
+            )
 
         return [plan(seed) for seed in seeds]
-
-    def _scorings(self, settings: RunSettings, epochs: int, search: Search | None) -> list[Scoring]:
-        splits = self.splits(settings)
-        if search is None:
-            return final_scorings(self.study, settings, splits, epochs)
-        first = min(epochs, max(1, schedule.first_fully_active(settings.setup))) if search.prunes else epochs
-        return checked(validation_scorings(search.metrics(), settings, range(first, epochs + 1)), splits)
-
-    @staticmethod
-    def _trained_with(settings: RunSettings, shape: Shape) -> list[Any]:
-        train = {key: value for key, value in effective(settings.train).items() if key not in NOT_HASHED}
-        train["precision"] = settings.train.effective_precision(shape.device_type)
-        return [effective(settings.model), effective(settings.loss), train, shape.workers]

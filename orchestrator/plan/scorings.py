@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from fairtrain.data.splits import Splits
 from fairtrain.evaluation.protocols import Evaluation, check, default_protocol
 from fairtrain.scores import METRICS, MetricName
+from fairtrain.training import schedule
 from orchestrator.plan.code import PARTITION_PROTOCOLS
+from orchestrator.spec.search import Search
 from orchestrator.spec.settings import RunSettings
 from orchestrator.spec.study import Study
 from orchestrator.store.records import Split
@@ -51,20 +53,33 @@ def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: 
     if splits.validation is not None:
         scorings.append(_scoring(settings, "validation", default_protocol(splits.validation), epochs))
     for search in study.searches:
-        scorings += validation_scorings(search.search.metrics() if search.search else [], settings, [epochs])
-    return checked(scorings, splits)
+        scorings += _on_validation(search.search.metrics() if search.search else [], settings, epochs)
+    return _checked(scorings, splits)
 
 
-def validation_scorings(
-    metrics: list[str], settings: RunSettings, epochs: Iterable[int]
-) -> Iterator[Scoring]:
+def trial_scorings(search: Search, settings: RunSettings, splits: Splits, epochs: int) -> list[Scoring]:
     """All that a trial is scored with. No test set can be named here."""
-    for epoch in epochs:
-        for name in map(MetricName.parse, metrics):
-            yield _scoring(settings, "validation", METRICS[name.metric].protocol, epoch, name)
+    first = min(epochs, schedule.first_fully_active(settings.setup)) if search.prunes else epochs
+    # A checkpoint is kept wherever a trial may be pruned, so those epochs are few.
+    rungs = sorted({first, epochs, *(2**power for power in range(epochs.bit_length()) if 2**power > first)})
+    scorings = [each for epoch in rungs for each in _on_validation(search.metrics(), settings, epoch)]
+    if not search.objective[0].rewards_recognition:
+        scorings += _on_validation([recognition_metric(splits)], settings, epochs)
+    return _checked(scorings, splits)
 
 
-def checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
+def recognition_metric(splits: Splits) -> str:
+    """The metric that tells whether a network recognises the validation people at all."""
+    protocol = default_protocol(splits.named("validation"))
+    return next(name for name, metric in METRICS.items() if metric.protocol == protocol)
+
+
+def _on_validation(metrics: list[str], settings: RunSettings, epoch: int) -> Iterator[Scoring]:
+    for name in map(MetricName.parse, metrics):
+        yield _scoring(settings, "validation", METRICS[name.metric].protocol, epoch, name)
+
+
+def _checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
     distinct = list(dict.fromkeys(scorings))
     for name, protocol in dict.fromkeys((scoring.set, scoring.evaluation.protocol) for scoring in distinct):
         if name != "train":

@@ -1,5 +1,6 @@
-"""What a search is after, and which of its earlier trials still count."""
+"""What a search is after, which trials it has already, and which of them wins."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,51 +10,92 @@ from orchestrator.plan.hashing import digest
 from orchestrator.plan.runs import Planner, RunPlan
 from orchestrator.spec.rows import Family, Row
 from orchestrator.spec.search import Range, Search, Target
-from orchestrator.store.records import Constraint, Objective, SearchRecord, TrialRecord
+from orchestrator.store import Store
+from orchestrator.store.records import Constraint, Objective, SearchRecord, StudyRecord, TrialRecord
+from orchestrator.store.versions import read_trials, sound_versions
 
 
-@dataclass
+@dataclass(frozen=True)
 class SearchPlan:
     family: Family
     search: Search
     record: SearchRecord
-    samples: list[list[RunPlan]]
+    """With the trials that it has, some of which may have to be run again."""
+    samples: Sequence[Sequence[RunPlan]]
     """Trials at the extremes of the space, which stand for those not yet proposed."""
+    finals: Sequence[RunPlan]
+    """The same points as rows, which stand for the winner."""
+    inherited: bool
+    """Whether its trials come from another search, and so are not yet stored as its own."""
+    note: str
 
     @property
     def trials_left(self) -> int:
-        return self.record.budget - len(self.record.trials)
-
-    def winning_row(self) -> Row | None:
-        return next(
-            (
-                self.family.row(trial.point)
-                for trial in self.record.trials
-                if trial.number == self.record.winner
-            ),
-            None,
-        )
+        return self.record.budget - sum(not trial.retry for trial in self.record.trials)
 
     def trial_runs(self, planner: Planner, number: int, point: dict[str, Any]) -> list[RunPlan]:
         return planner.trial(self.family.row(point), f"{self.family.name} / trial {number}", self.search)
 
+    def winning_row(self, record: SearchRecord) -> Row | None:
+        return None if record.winner is None else self.family.row(record.trials[record.winner].point)
 
-def plan_search(
-    planner: Planner, family: Family, earlier: SearchRecord | None
-) -> tuple[SearchPlan, list[str]]:
-    """The search with its earlier trials, and sentences on what has changed since they ran."""
+
+def concluded(record: SearchRecord, trials: Iterable[TrialRecord]) -> SearchRecord:
+    """The search with these trials and, once it has them all, with its front and its winner."""
+    record = record.model_copy(update={"trials": sorted(trials, key=lambda trial: trial.number)})
+    if sum(not trial.retry for trial in record.trials) < record.budget:
+        return record
+    signs = [-1 if objective.direction == "maximize" else 1 for objective in record.objectives]
+    ranked = sorted(
+        ([sign * value for sign, value in zip(signs, trial.values, strict=True)], trial.number)
+        for trial in record.trials
+        if trial.values and all(map(_is_met, record.constraints, trial.constraints or []))
+    )
+    front: list[tuple[list[float], int]] = []
+    for costs, number in ranked:  # only a trial that sorts earlier can dominate
+        if not any(other != costs and all(map(float.__le__, other, costs)) for other, _ in front):
+            front.append((costs, number))
+    winner = min(((costs[0], number) for costs, number in front), default=(0, None))[1]
+    return record.model_copy(update={"front": sorted(number for _, number in front), "winner": winner})
+
+
+def _is_met(bounds: Constraint, value: float) -> bool:
+    return (bounds.at_least is None or value >= bounds.at_least) and (
+        bounds.at_most is None or value <= bounds.at_most
+    )
+
+
+def plan_search(planner: Planner, store: Store, family: Family, accepted: StudyRecord | None) -> SearchPlan:
+    """`accepted` is the version whose code the user is accepting now."""
     search = family.search
     assert search is not None
     rows = list(family.extremes())
     samples = [planner.trial(row, row.name, search) for row in rows]
-    for row, runs in zip(rows, samples, strict=True):
-        planner.runs(row)  # whatever wins must be possible to test
-        if planner.scored_with(runs[0]) != planner.scored_with(samples[0][0]):
+    finals = [planner.runs(row)[0] for row in rows]  # whatever wins must be possible to test
+    scored_with = [
+        sorted({planner.scored_with(each, run.data) for each in run.scorings}) for run, *_ in samples
+    ]
+    for row, own in zip(rows, scored_with, strict=True):
+        if own != scored_with[0]:
             axis = next(
                 axis for axis in family.axes if row.point.get(axis.name) != rows[0].point.get(axis.name)
             )
             raise axis.mistake(f"{axis.name} cannot be searched: it changes how trials are scored.")
-    validation = planner.splits(rows[0].settings).named("validation")
+
+    record = _record(planner, family, search, rows[0])
+    goals = _goals(record), search.prunes and record.objectives[0].direction
+    record.context = digest(search.sampler, search.sampler_seed, goals, scored_with[0])
+    trained = [planner.chains(row)[0].keys(seed)[-1] for row in rows for seed in planner.trial_seeds(search)]
+    record.id = digest(record.context, record.space, trained)
+
+    stored = read_trials(store, record.id, record.budget)
+    trials, note = (stored, "") if stored else _inherit(planner, store, family, record, accepted)
+    ended = [trial for trial in trials if trial.state != "running"]
+    return SearchPlan(family, search, concluded(record, ended), samples, finals, not stored, note)
+
+
+def _record(planner: Planner, family: Family, search: Search, row: Row) -> SearchRecord:
+    validation = planner.splits(row.settings).named("validation")
     groups = list(validation.attribute(validation.group).names) if validation.group else []
     if not groups and validation.pairs and validation.pairs.group:
         groups = list(validation.pairs.group.names)
@@ -68,7 +110,7 @@ def plan_search(
             )
         return target.group or choices[0]
 
-    record = SearchRecord(
+    return SearchRecord(
         variant=family.name,
         space={axis.name: _described(axis.value) for axis in family.axes},
         objectives=[
@@ -82,19 +124,14 @@ def plan_search(
         winner=None,
         importance={},
         context="",
+        sampler=search.sampler,
+        sampler_seed=search.sampler_seed,
+        batch=search.batch,
     )
-    targets = [
-        [(each.metric, each.group) for each in part] for part in (record.objectives, record.constraints)
-    ]
-    record.context = digest(
-        search.sampler,
-        search.sampler_seed,
-        targets,
-        search.prunes and record.objectives[0].direction,
-        planner.scored_with(samples[0][0]),
-    )
-    plan = SearchPlan(family, search, record, samples)
-    return plan, _resume(plan, planner, earlier) if earlier else []
+
+
+def _goals(record: SearchRecord) -> list[list[tuple[str, str]]]:
+    return [[(each.metric, each.group) for each in part] for part in (record.objectives, record.constraints)]
 
 
 def _described(values: Range | tuple[Any, ...]) -> dict[str, Any]:
@@ -103,42 +140,60 @@ def _described(values: Range | tuple[Any, ...]) -> dict[str, Any]:
     return values.model_dump() | {"integer": values.integer}
 
 
-def _resume(plan: SearchPlan, planner: Planner, earlier: SearchRecord) -> list[str]:
-    record, name = plan.record, plan.family.name
+def _inherit(
+    planner: Planner, store: Store, family: Family, record: SearchRecord, accepted: StudyRecord | None
+) -> tuple[list[TrialRecord], str]:
+    """The trials that still hold of the latest earlier search that has any, and a sentence about that."""
+    assert family.search is not None
+    seeds = planner.trial_seeds(family.search)
 
-    def still_holds(trial: TrialRecord) -> bool:
+    def holds(trial: TrialRecord) -> bool:
         if trial.point.keys() != record.space.keys():
             return False
         if not all(_inside(trial.point[key], values) for key, values in record.space.items()):
             return False
-        return not trial.states or trial.states == [
-            run.keys[-1] for run in plan.trial_runs(planner, 0, trial.point)
-        ]
+        if not trial.states:
+            return True
+        chains = planner.chains(family.row(trial.point))
+        return len(trial.states) == len(seeds) and all(
+            state in [chain.keys(seed)[-1] for chain in chains]
+            for state, seed in zip(trial.states, seeds, strict=True)
+        )
 
-    record.unfinished = earlier.unfinished
-    finished = [trial for trial in earlier.trials if not trial.retry]
-    record.trials = [trial for trial in finished if earlier.context == record.context and still_holds(trial)]
-    changes = [
-        f"{key} was {_text(earlier.space.get(key))} and is now {_text(record.space.get(key))}"
-        for key in sorted(earlier.space.keys() | record.space.keys())
-        if earlier.space.get(key) != record.space.get(key)
-    ]
-    if changes or len(record.trials) < len(finished):
-        record.trials = [
-            trial.model_copy(update={"number": number}) for number, trial in enumerate(record.trials)
+    note = ""
+    for version in sound_versions(store, planner.study.name):
+        earlier = next((search for search in version.searches if search.variant == record.variant), None)
+        if not earlier or not (ended := [trial for trial in earlier.trials if not trial.retry]):
+            continue
+        # The scoring code may have been mended since, so the trials that could win are scored again.
+        rescore = earlier.context != record.context
+        is_accepted = accepted is not None and accepted.version == version.version
+        fits = not rescore or (is_accepted and _goals(earlier) == _goals(record))
+        kept = [trial for trial in ended if fits and holds(trial)][: record.budget]
+        changes = [
+            f"{key} was {_text(earlier.space.get(key))} and is now {_text(record.space.get(key))}"
+            for key in sorted(earlier.space.keys() | record.space.keys())
+            if earlier.space.get(key) != record.space.get(key)
         ]
-    # A smaller budget does not throw finished trials away.
-    record.budget = max([record.budget, *(trial.number + 1 for trial in record.trials)])
-    if not changes and len(record.trials) == len(finished):
-        same = (earlier.objectives, earlier.constraints) == (record.objectives, record.constraints)
-        if same and not plan.trials_left:
-            record.front, record.winner, record.importance = earlier.front, earlier.winner, earlier.importance
-        return []
-    cause = "; ".join(changes) or "its objective, sampler, settings, data or code are different"
-    return [
-        f'The search "{name}" has changed: {cause}. '
-        f"It goes on from {len(record.trials)} of its {len(finished)} finished trials."
-    ]
+        if kept or not note:
+            cause = "; ".join(changes) or "its objective, sampler, settings, data or code are different"
+            note = (
+                f'The search "{family.name}" has changed: {cause}. '
+                f"It goes on from {len(kept)} of its {len(ended)} finished trials."
+            )
+        if kept:
+            renumber = len(kept) < min(len(ended), record.budget)
+            return [
+                trial.model_copy(
+                    update={
+                        "number": number if renumber else trial.number,
+                        "retry": rescore and trial.state == "complete",
+                    }
+                )
+                for number, trial in enumerate(kept)
+                if renumber or trial.number < record.budget
+            ], note
+    return [], note
 
 
 def _inside(value: Any, values: dict[str, Any]) -> bool:

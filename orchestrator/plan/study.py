@@ -1,225 +1,103 @@
-"""A study against a store: its runs, its searches, its record, and why anything has to be redone."""
+"""A study against one listing of a store: its runs, its searches and its missing segments."""
 
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from fairtrain.data.faceset import FaceSet
 from fairtrain.errors import InputError, suggest
-from orchestrator.plan.backlog import Backlog
-from orchestrator.plan.capacity import Capacity
-from orchestrator.plan.code import fingerprint
+from orchestrator.plan.acceptance import accept, stored_acceptances, version_before_edit
+from orchestrator.plan.code import Code
 from orchestrator.plan.runs import Planner, RunPlan
 from orchestrator.plan.searches import SearchPlan, plan_search
+from orchestrator.plan.segments import Segment, missing_segments
+from orchestrator.plan.sets import describe_sets
 from orchestrator.spec.rows import Row
 from orchestrator.spec.study import Study
 from orchestrator.store import Store
-from orchestrator.store.records import CountRecord, DataRecord, RowRecord, StudyRecord
+from orchestrator.store.records import Acceptance, DataRecord
+from orchestrator.store.versions import version_objects
 
 
+@dataclass(frozen=True)
+class RowPlan:
+    row: Row
+    runs: Sequence[RunPlan]
+
+
+@dataclass(frozen=True)
 class StudyPlan:
-    """Planning writes nothing until `save` is called."""
+    study: Study
+    planner: Planner
+    rows: Mapping[str, RowPlan]
+    """By the line of the table that each stands for. A search has one once it has a winner."""
+    searches: Sequence[SearchPlan]
+    segments: Sequence[Segment]
+    data: Sequence[DataRecord]
+    acceptance: Acceptance | None
+    """What this command accepts, and has still to store."""
 
-    def __init__(self, study: Study, store: Store, capacity: Capacity, accept_code: bool = False) -> None:
-        self.study, self.store = study, store
-        self.earlier = store.find_study(study.name)
-        self.planner = Planner(study, capacity, store.accepted_code())
-        self._accepts = accept_code
-        if accept_code:
-            self._accept_code()
-        self.rows: dict[str, tuple[Row, list[RunPlan]]] = {}
-        """By the name of the line that it stands for."""
-        self.searches: list[SearchPlan] = []
-        search_changes: list[str] = []
-        earlier_searches = (
-            {search.variant: search for search in self.earlier.searches} if self.earlier else {}
-        )
-        for line in study.lines:
-            if isinstance(line, Row):
-                self.add_row(line.name, line)
-            else:
-                search, changes = plan_search(self.planner, line, earlier_searches.get(line.name))
-                self.searches.append(search)
-                search_changes += changes
-                if winner := search.winning_row():
-                    self.add_row(line.name, winner)
-        self._check_figures()
-        self.sample_runs = [run for search in self.searches for runs in search.samples for run in runs]
-        self.code_before = self._superseded(self._code())
-        self.data = self._describe_data()
-        self.notes = list(
-            dict.fromkeys(
-                [*(note for data in self.data for note in data.notes), *self._explain(), *search_changes]
-            )
-        )
-        """What to tell the user before any work starts."""
-
-    def add_row(self, line: str, row: Row) -> list[RunPlan]:
-        runs = self.planner.runs(row) if self.study.table.of == "scores" else []
-        self.rows[line] = row, runs
-        return runs
+    @cached_property
+    def runs(self) -> list[RunPlan]:
+        return [run for row in self.rows.values() for run in row.runs]
 
     @property
-    def runs(self) -> list[RunPlan]:
-        return [run for _, runs in self.ordered_rows() for run in runs]
+    def has_work(self) -> bool:
+        return bool(self.segments) or any(search.trials_left for search in self.searches)
 
-    def search_epochs(self) -> tuple[int, int]:
-        """The epochs of all trials and of unchosen winners; and at most how many are left to train."""
-        requested = left = 0
-        for search in self.searches:
-            epochs, seeds = (
-                max(runs[0].epochs for runs in search.samples),
-                {run.seed for run in search.samples[0]},
-            )
-            requested += epochs * len(seeds) * search.record.budget
-            left += epochs * len(seeds) * search.trials_left
-            if search.family.name not in self.rows:
-                requested += epochs * len(self.study.seeds)
-                left += epochs * len(set(self.study.seeds) - seeds) * (search.trials_left > 0)
-        return requested, left
-
-    def backlog(self) -> Backlog:
-        """The runs that lack something, with every row's first seed first."""
-        backlog = Backlog(self.store)
-        ranks = {seed: rank for rank, seed in enumerate(self.study.seeds)}
-        for run in sorted(self.runs, key=lambda run: ranks[run.seed]):
-            backlog.add(run, ranks[run.seed])
-        return backlog
-
-    def save(self) -> None:
-        if self._accepts:
-            self.store.put_accepted_code(self.planner.accepted_code)
-        study = self.study
-        rows = [
-            RowRecord(
-                name=row.name,
-                variant=row.variant,
-                point=row.point,
-                settings=row.settings.dump(),
-                data=self.planner.splits(row.settings).train.fingerprint,
-            )
-            for row, _ in self.ordered_rows()
+    @property
+    def sample_runs(self) -> list[RunPlan]:
+        """Runs that stand for those that the searches will ask for."""
+        return [
+            run for search in self.searches for run in (*search.finals, *(runs[0] for runs in search.samples))
         ]
-        if study.lines[0].name not in self.rows:  # no other row may pass for the baseline meanwhile
-            rows.insert(
-                0,
-                RowRecord(
-                    name=study.lines[0].name, variant=study.lines[0].variant, point={}, settings={}, data=""
-                ),
-            )
-        record = StudyRecord(
-            name=study.name,
-            description=study.description,
-            spec_file=study.path.name,
-            plugins=[str(plugin.path) for plugin in study.plugins],
-            seeds=list(study.seeds),
-            table=study.table.model_dump(mode="json"),
-            figures=[figure.model_dump(mode="json") for figure in study.figures],
-            rows=rows,
-            runs=[run.record for run in self.runs],
-            searches=[search.record for search in self.searches],
-            data=self.data,
-            code=self._code(),
-            code_before=self.code_before,
-        )
-        self.store.put_study(record)
 
-    def ordered_rows(self) -> list[tuple[Row, list[RunPlan]]]:
-        return [self.rows[line.name] for line in self.study.lines if line.name in self.rows]
-
-    def _code(self) -> dict[str, str]:
-        parts = {part for run in self.runs + self.sample_runs for part in run.code}
-        return {part: self.planner.hashed_code(part) for part in sorted(parts)}
-
-    def _accept_code(self) -> None:
-        if not self.earlier:
-            raise InputError(f'--accept-code: there are no earlier results of "{self.study.name}" to accept.')
-        current = {}
-        for part in self.earlier.code:
-            with suppress(KeyError):  # a plugin that the study no longer uses
-                current[part] = self.planner.hashed_code(part)
-        self.planner.accepted_code |= {
-            fingerprint(part): old for part, old in self._superseded(current).items()
-        }
-
-    def _superseded(self, current: dict[str, str]) -> dict[str, str]:
-        """For each edited component, its fingerprint before the edit."""
-        if not self.earlier:
-            return {}
-        before = {}
-        for part, last in self.earlier.code.items():
-            if part in current:
-                before[part] = self.earlier.code_before.get(part, last) if current[part] == last else last
-        return {part: old for part, old in before.items() if old != current[part]}
-
-    def _check_figures(self) -> None:
-        names = [name for line in self.study.lines for name in (line.name, line.variant) if name]
-        for figure in self.study.figures:
-            for name in set(figure.rows) - set(names):
-                raise InputError(
-                    f'{self.study.path.name}: figures name the row "{name}", which there is not. '
-                    f"{suggest(name, names)}"
-                )
-
-    def _describe_data(self) -> list[DataRecord]:
-        wanted = [(row.settings, runs[0].data if runs else ["train"]) for row, runs in self.rows.values()]
-        for search in self.searches:
-            wanted += [(row.settings, self.planner.runs(row)[0].data) for row in search.family.extremes()]
-        sets = {
-            (self.planner.splits(settings), name): None
-            for settings, names in wanted
-            for name in sorted(names, key=_set_order)
-        }
-        records = [_describe(name, splits.named(name), splits.overlap([name])) for splits, name in sets]
-        return list({record.model_dump_json(): record for record in records}.values())
-
-    def _explain(self) -> list[str]:
-        """Why results that the study had before no longer count."""
-        if not self.earlier:
-            return []
-        edited = list(self.code_before)
-        reasons = []
-        if edited:
-            reasons.append(
-                f"The code of {', '.join(edited)} has changed since this study last ran, "
-                "so what used it is redone. "
-                "If the change cannot alter results, pass --accept-code."
-            )
-        for name in dict.fromkeys(data.name for data in self.data):
-            before, now = (
-                {data.fingerprint for data in part if data.name == name}
-                for part in (self.earlier.data, self.data)
-            )
-            if before - now:
-                reasons.append(f"The content of the {name} set has changed, so what used it is redone.")
-        old_rows = {row.name: row.settings for row in self.earlier.rows}
-        altered: dict[str, None] = {}
-        for row, _ in self.rows.values():
-            for section, values in row.settings.dump().items() if row.name in old_rows else ():
-                old = old_rows[row.name].get(section, {})
-                altered |= {
-                    f"{section}.{key}": None for key in values if key in old and old[key] != values[key]
-                }
-        return (
-            [*reasons, f"Settings that have changed since this study last ran: {', '.join(altered)}."]
-            if altered
-            else reasons
-        )
+    @cached_property
+    def code(self) -> dict[str, str]:
+        return dict(sorted({item for run in self.runs + self.sample_runs for item in run.code.items()}))
 
 
-def _set_order(name: str) -> tuple[int, str]:
-    return {"train": 0, "validation": 1, "test": 2}.get(name, 3), name
+def plan(study: Study, store: Store, accept_code: bool = False) -> StudyPlan:
+    """Planning writes nothing."""
+    _check_figures(study)
+    if accept_code and not version_objects(store, study.name):
+        raise InputError(f'--accept-code: there are no earlier results of "{study.name}" to accept.')
+    code, acceptances = Code(study.plugins), stored_acceptances(store)
+    accepted = version_before_edit(store, study.name, code) if accept_code else None
+    acceptance = accept(accepted, code) if accepted else None
+    if acceptance and (acceptance in acceptances or not acceptance.changes):
+        acceptance = None
+    planner = Planner(study, store, code, acceptances + ([acceptance] if acceptance else []))
 
+    rows, searches = {}, []
+    for line in study.lines:
+        row: Row | None
+        if isinstance(line, Row):
+            row = line
+        else:
+            searches.append(search := plan_search(planner, store, line, accepted))
+            row = search.winning_row(search.record)
+        if row:
+            rows[line.name] = plan_row(planner, row)
 
-def _describe(name: str, faces: FaceSet, overlap: list[str]) -> DataRecord:
-    return DataRecord(
-        name=name,
-        source=faces.source,
-        generated=faces.generated,
-        fingerprint=faces.fingerprint,
-        images=len(faces),
-        identities=len(faces.identities),
-        counts=[
-            CountRecord(attribute=attribute, value=value, identities=people, images=images)
-            for attribute, value, people, images in faces.counts()
-        ],
-        notes=faces.notes + overlap,
+    data = describe_sets(
+        planner,
+        [(each.row.settings, each.runs[0].data if each.runs else ["train"]) for each in rows.values()]
+        + [(run.settings, run.data) for search in searches for run in search.finals],
     )
+    order = {seed: rank for rank, seed in enumerate(study.seeds)}
+    runs = sorted((run for row in rows.values() for run in row.runs), key=lambda run: order[run.seed])
+    store.verify((run.record for run in runs), arrays=bool(study.figures))
+    return StudyPlan(study, planner, rows, searches, missing_segments(runs, store.index), data, acceptance)
+
+
+def plan_row(planner: Planner, row: Row) -> RowPlan:
+    return RowPlan(row, planner.runs(row) if planner.study.table.of == "scores" else [])
+
+
+def _check_figures(study: Study) -> None:
+    names = [name for line in study.lines for name in (line.name, line.variant) if name]
+    for figure in study.figures:
+        for name in set(figure.rows) - set(names):
+            raise InputError(
+                f'{study.file}: figures name the row "{name}", which there is not. {suggest(name, names)}'
+            )

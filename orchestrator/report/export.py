@@ -4,7 +4,6 @@ import io
 import json
 from collections.abc import Callable
 from itertools import chain, count
-from pathlib import Path
 
 import polars as pl
 
@@ -16,20 +15,12 @@ from orchestrator.report.markdown import markdown
 from orchestrator.report.results import Results
 from orchestrator.report.sheet import Sheet
 from orchestrator.report.table import StudyTable, build_table
-from orchestrator.store.files import write_atomic
-from orchestrator.store.store import Store
 
 
-def export_table(store: Store, name: str, format: str, output: Path | None = None) -> Path:
-    """Write the table to `output`, by default `table.<format>` in the study's folder, and say where."""
+def export_table(results: Results, format: str) -> bytes:
     if format not in FORMATS:
         raise InputError(f'"{format}" is not a table format. {suggest(format, FORMATS)}')
-    content = FORMATS[format](build_table(Results(store, name)))
-    output = output or store.results / name / f"table.{format}"
-    if output.is_dir():
-        raise InputError(f"{output} is a folder. Name a file to write.")
-    write_atomic(output, content)
-    return output
+    return FORMATS[format](build_table(results))
 
 
 def _annotated(table: StudyTable) -> pl.DataFrame:

@@ -38,6 +38,7 @@ def table_notes(results: Results, columns: list[Column], tested: bool) -> list[s
         *_conventions(results, columns, tested),
         *_not_compared(results, columns),
         *_capped(_unfinished(results)),
+        *_capped(_accepted(results)),
         *_searches(results),
         *_capped(_score_notes(results, columns)),
     ]
@@ -85,15 +86,29 @@ def _not_compared(results: Results, columns: list[Column]) -> list[str]:
 
 
 def _unfinished(results: Results) -> list[str]:
-    short = results.status.filter(pl.col("status") != "done")
-    notes = []
-    for row, status, reason, seeds in (
-        short.group_by("row", "status", "reason", maintain_order=True).agg("seed").iter_rows()
-    ):
-        which = f"{row}: {'seed' if len(seeds) == 1 else 'seeds'} {listing(seeds, 12)}"
-        last_line = reason.strip().rpartition("\n")[2][:200].rstrip(".")
-        notes.append(f"{which} failed ({last_line})." if status == "failed" else f"{which} not finished.")
-    return notes
+    seeds: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for each in results.statuses:
+        if each.state != "done":
+            outcome = f"failed ({each.failure.summary})" if each.failure else "not finished"
+            seeds[each.run.row, outcome].append(each.run.seed)
+    return [
+        f"{row}: {'seed' if len(own) == 1 else 'seeds'} {listing(own, 12)} {outcome}."
+        for (row, outcome), own in seeds.items()
+    ]
+
+
+def _accepted(results: Results) -> list[str]:
+    rows: dict[str, dict[str, None]] = defaultdict(dict)
+    for (component, _), names in results.accepted.items():
+        rows[component] |= dict.fromkeys(names)
+    components = defaultdict(list)
+    for component, own in rows.items():
+        components[tuple(own)].append(component)
+    return [
+        f"Trained by earlier code of the {', '.join(names)}, whose edit was accepted as harmless "
+        f"(--accept-code): {'all rows' if len(own) == len(results.rows) else listing(own, separator='; ')}."
+        for own, names in components.items()
+    ]
 
 
 def _searches(results: Results) -> list[str]:
@@ -104,8 +119,10 @@ def _searches(results: Results) -> list[str]:
             notes.append(f"{search.variant}: chosen from {trials} on validation identities alone.")
         elif len(search.trials) < search.budget:
             notes.append(f"{search.variant} has no row yet: its search has run {trials} of {search.budget}.")
+        elif any(trial.retry for trial in search.trials):
+            notes.append(f"{search.variant} has no row yet: some of its trials have to be run again.")
         else:
-            notes.append(f"{search.variant} has no row: of {trials}, none finished within the constraints.")
+            notes.append(f"{search.variant} has no row: {search.why_no_winner()}.")
     return notes
 
 

@@ -14,8 +14,7 @@ from orchestrator.report.provenance import provenance
 from orchestrator.report.results import Results
 from orchestrator.report.table import build_table
 from orchestrator.report.tensorboard import write_tensorboard
-from orchestrator.store.files import write_atomic
-from orchestrator.store.store import Store
+from orchestrator.store.outputs import FINAL, output_folder
 
 DIFFERENCE_COLUMNS = ["row", "metric", "group", "n", "mean", "low", "high", "p", "p_holm"]
 
@@ -33,20 +32,23 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def write_outputs(store: Store, name: str, draft: bool = False) -> None:
-    """Build the outputs from the store alone. A draft is only `table.*` and `runs.*`, without tests."""
-    results = Results(store, name)
-    folder = store.results / name
+def write_outputs(results: Results, draft: bool = False) -> str:
+    """Write the outputs, and say where. A draft is only `table.*` and `runs.*`, without tests."""
+    folder = output_folder(results.store, results.study.name, results.study.version)
+    present = folder.list()
     table = build_table(results, tested=not draft)
-    for format in ("md", "csv", "tex"):
-        write_atomic(folder / f"table.{format}", FORMATS[format](table))
-    write_atomic(folder / "runs.csv", csv(results.runs))
-    write_atomic(folder / "runs.parquet", parquet(results.runs, data_notes(results)))
-    if draft:
-        return
-    write_atomic(folder / "differences.csv", csv(results.differences.select(DIFFERENCE_COLUMNS)))
-    origins = provenance(results, table.ours.notes)
-    write_atomic(folder / "study.json", to_json(origins, indent=1))
-    pictures = write_figures(results, table.columns, folder / "figures")
-    write_atomic(folder / "report.html", page(results, table, origins, pictures, folder / "figures").encode())
-    write_tensorboard(results, folder / "tensorboard")
+    for name in filter(FINAL.fullmatch, present) if draft else ():
+        folder.delete(name)
+    for format, write in FORMATS.items():
+        if format in ("md", "csv", "tex") or f"table.{format}" in present:  # an export must not go stale
+            folder.put(f"table.{format}", write(table))
+    folder.put("runs.csv", csv(results.runs))
+    folder.put("runs.parquet", parquet(results.runs, data_notes(results)))
+    if not draft:
+        folder.put("differences.csv", csv(results.differences.select(DIFFERENCE_COLUMNS)))
+        origins = provenance(results, table.ours.notes)
+        folder.put("study.json", to_json(origins, indent=1))
+        pictures = write_figures(results, table.columns, folder, present)
+        folder.put("report.html", page(results, table, origins, pictures, folder).encode())
+        write_tensorboard(results, folder.under("tensorboard"))
+    return folder.location

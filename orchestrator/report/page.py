@@ -3,24 +3,24 @@
 import base64
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from orchestrator.report.columns import goal_columns
 from orchestrator.report.comparison import DIFFERENCES_METHOD, difference_sheets, finding, identity_sheet
-from orchestrator.report.figures.gallery import Picture
+from orchestrator.report.figures.picture import Picture
 from orchestrator.report.results import Results, measured
 from orchestrator.report.sheet import MISSING, Cell, Heading, Sheet, number
 from orchestrator.report.table import StudyTable
+from orchestrator.store.objects import Objects
 from orchestrator.store.records import SearchRecord
 
 MOST_TRACED_ROWS = 200
 
 
 def page(
-    results: Results, table: StudyTable, origins: dict[str, Any], pictures: list[Picture], figures: Path
+    results: Results, table: StudyTable, origins: dict[str, Any], pictures: list[Picture], folder: Objects
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("orchestrator.report", "."),
@@ -31,7 +31,7 @@ def page(
     )
     sections = defaultdict(list)
     for picture in pictures:
-        png = (figures / f"{picture.name}.png").read_bytes() if picture.drawn else b""
+        png = (picture.drawn and folder.get(picture.files[-1])) or b""
         sections[picture.section].append((picture, base64.b64encode(png).decode()))
     runs = defaultdict(list)
     for run in origins["runs"]:
@@ -42,6 +42,7 @@ def page(
         generated=any(data.generated for data in results.study.data),
         finding=finding(results, table.columns) if results.layout.of == "scores" else "",
         unfinished=(results.status["status"] != "done").sum(),
+        accepted=results.accepted,
         table=table,
         differences=difference_sheets(results, table.columns),
         differences_method=DIFFERENCES_METHOD,
@@ -80,5 +81,5 @@ def _trials(results: Results, search: SearchRecord) -> Sheet:
         *(Heading("Validation", goal.name) for goal in goals),
         Heading("", "Outcome"),
     ]
-    errors = [f"Trial {trial.number} failed: {trial.error}" for trial in search.trials if trial.error]
+    errors = [f"Trial {trial.number} failed: {trial.error}." for trial in search.trials if trial.error]
     return Sheet(f"Trials of {search.variant}", headings, lines, errors, corner="Trial")

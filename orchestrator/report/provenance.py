@@ -14,9 +14,20 @@ def provenance(results: Results, notes: list[str]) -> dict[str, Any]:
     environments: dict[tuple[object, ...], dict[str, Any]] = {}
 
     def origin(source: Provenance) -> dict[str, Any]:
-        key = (source.device, source.threads, source.workers, *source.versions.items(), *source.code.items())
+        key = (
+            source.device,
+            source.threads,
+            source.workers,
+            source.precision,
+            source.plugins,
+            *source.versions.items(),
+            *source.code.items(),
+        )
         if key not in environments:
-            environments[key] = {"id": len(environments) + 1, **source.model_dump(exclude={"finished"})}
+            environments[key] = {
+                "id": len(environments) + 1,
+                **source.model_dump(exclude={"finished", "accepted"}),
+            }
         return {"finished": source.finished, "environment": environments[key]["id"]}
 
     def scored(link: ScoreLink) -> dict[str, Any]:
@@ -31,17 +42,32 @@ def provenance(results: Results, notes: list[str]) -> dict[str, Any]:
             "row": run.row,
             "seed": run.seed,
             "status": status,
-            "reason": reason,
+            "reason": each.failure.summary if each.failure else "",
             "state": run.state,
+            "weights": results.weights[run.state],
+            "accepted_code": results.accepted_for(run),
             "epochs": run.epochs,
             "trained": origin(results.states[run.state].provenance) if run.state in results.states else None,
             "scores": [scored(link) for link in run.scores],
         }
-        for run, (_, _, status, reason) in zip(results.study.runs, results.status.iter_rows(), strict=True)
+        for each, status in zip(results.statuses, results.status["status"], strict=True)
+        for run in [each.run]
     ]
     noted = results.scores.filter(pl.col("note") != "").select("split", "metric", "group", "note")
+    internal: Any = {"unfinished": True, "trials": {"__all__": {"trail", "reached"}}}
     return {
-        **results.study.model_dump(exclude={"runs"}),
+        **results.study.model_dump(
+            exclude={"runs": True, "options": True, "searches": {"__all__": internal}}
+        ),
+        "accepted_code": [
+            {
+                "component": component,
+                "trained_with": was,
+                "current": results.study.code.get(component),
+                "rows": rows,
+            }
+            for (component, was), rows in results.accepted.items()
+        ],
         "notes": notes,
         "statistics": DIFFERENCES_METHOD,
         "score_notes": noted.unique(maintain_order=True).to_dicts(),

@@ -1,15 +1,17 @@
 """A study's stored results as Polars frames."""
 
 import json
+import os
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from orchestrator.layout import Figure, Table
 from orchestrator.report.comparability import Scoring, scoring_of, unlike_first
+from orchestrator.report.sharing import shareable
 from orchestrator.report.statistics import paired_differences, summarise_seeds
+from orchestrator.store.index import object_name
 from orchestrator.store.records import (
     Constraint,
     Objective,
@@ -19,7 +21,12 @@ from orchestrator.store.records import (
     StateRecord,
     TrialRecord,
 )
-from orchestrator.store.store import Store
+from orchestrator.store.status import run_statuses
+from orchestrator.store.store import R, Store
+from orchestrator.store.versions import open_study, read_study
+
+if TYPE_CHECKING:
+    import numpy as np
 
 RUN_COLUMNS = ["row", "seed", "split", "metric", "group", "value"]
 _SCORE_SCHEMA = pl.Schema(
@@ -39,16 +46,27 @@ _SCORE_SCHEMA = pl.Schema(
 
 
 class Results:
-    """One study, as the store held it when this was made. Rates are fractions in every frame."""
+    """One version of a study, as the store held it when this was made. Rates are fractions in every frame."""
 
-    def __init__(self, store: Store, name: str) -> None:
+    def __init__(self, store: Store, name: str, version: str | None = None) -> None:
         self.store = store
-        self.study = store.study(name)
+        self.study = shareable(read_study(store, name, version))
         self.layout = Table.model_validate(self.study.table)
         self.figures = [Figure.model_validate(figure) for figure in self.study.figures]
         self.rows = [row.name for row in self.study.rows]
+        self.statuses = run_statuses(store, self.study)
+        self.weights: dict[str, str] = {}
+        """The hash of the weights that a state's key, or a score's, stands for here."""
+        for run in self.study.runs:
+            scores = run.scores_by_state()
+            for state, weights in store.weights(run).items():
+                self.weights |= dict.fromkeys([state, *scores[state]], weights.hash)
         keys = {link.key for run in self.study.runs for link in run.scores}
-        self.records: dict[str, ScoreRecord] = {key: found for key in keys if (found := store.scores(key))}
+        self.records = self._read(ScoreRecord, "scores", keys)
+
+    def _read(self, model: type[R], kind: str, keys: set[str]) -> dict[str, R]:
+        found = {key: self.store.read(model, object_name(kind, key, self.weights[key])) for key in keys}
+        return {key: record for key, record in found.items() if record}
 
     def __repr__(self) -> str:
         frames = "runs, scores, summary, differences, status, curves, trials"
@@ -56,8 +74,23 @@ class Results:
 
     @cached_property
     def states(self) -> dict[str, StateRecord]:
-        keys = {run.state for run in self.study.runs}
-        return {key: found for key in keys if (found := self.store.state(key))}
+        return self._read(StateRecord, "states", {run.state for run in self.study.runs})
+
+    def arrays(self, score: str) -> "dict[str, np.ndarray]":
+        return self.store.arrays(score, self.weights[score])
+
+    def accepted_for(self, run: RunRecord) -> dict[str, str]:
+        """By component, the earlier code that trained some of the run, and that the user accepted."""
+        return run.accepted | (self.states[run.state].provenance.accepted if run.state in self.states else {})
+
+    @cached_property
+    def accepted(self) -> dict[tuple[str, str], list[str]]:
+        """The rows that each such component and fingerprint has trained."""
+        rows: dict[tuple[str, str], dict[str, None]] = {}
+        for run in self.study.runs:
+            for earlier in self.accepted_for(run).items():
+                rows.setdefault(earlier, {})[run.row] = None
+        return {earlier: list(names) for earlier, names in sorted(rows.items())}
 
     def rates(self, split: str) -> dict[Scoring, set[float | None]]:
         """The false accept rates asked of a split."""
@@ -115,14 +148,16 @@ class Results:
         schema = pl.Schema(
             {"row": pl.String(), "seed": pl.Int64(), "status": pl.String(), "reason": pl.String()}
         )
-        lines = [(run.row, run.seed, *self._status(run)) for run in self.study.runs]
+        lines = [
+            (
+                each.run.row,
+                each.run.seed,
+                each.state.replace("waiting", "missing"),
+                each.failure.reason if each.failure else "",
+            )
+            for each in self.statuses
+        ]
         return pl.DataFrame(lines, schema, orient="row")
-
-    def _status(self, run: RunRecord) -> tuple[str, str]:
-        if all(link.key in self.records for link in run.scores):
-            return "done", ""
-        failure = self.store.failure(run.state)
-        return ("failed", failure.reason) if failure else ("missing", "")
 
     def history(self, run: RunRecord) -> list[dict[str, Any]]:
         return self.states[run.state].history if run.state in self.states else []
@@ -173,7 +208,6 @@ def scalars(entry: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in entry.items() if name != "epoch" and type(value) in (int, float)}
 
 
-def load_results(path: str | Path) -> Results:
-    """Open a study's output folder, such as `results/lambda_sweep`."""
-    folder = Path(path).expanduser().resolve()
-    return Results(Store(folder.parent), folder.name)
+def load_results(path: str | os.PathLike[str], version: str | None = None) -> Results:
+    """Open a study's output folder, such as `results/lambda_sweep`. By default, its current version."""
+    return Results(*open_study(path), version)

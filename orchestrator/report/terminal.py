@@ -11,15 +11,14 @@ from rich.text import Text
 from orchestrator.report.results import Results
 from orchestrator.report.sheet import Cell, Sheet
 from orchestrator.report.table import build_table
-from orchestrator.store.store import Store
 
 MOST_LINES = 100
 _GAP = 2
 _NARROWEST_HEADING = 12
 
 
-def terminal_table(store: Store, name: str) -> RenderableType:
-    return Group(*(_Fitted(sheet) for sheet in build_table(Results(store, name)).sheets))
+def terminal_table(results: Results) -> RenderableType:
+    return Group(*(_Fitted(sheet) for sheet in build_table(results).sheets))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """A YAML 1.2 file as plain values, with the line that each came from."""
 
+import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,6 +57,23 @@ def read_document(path: Path, name: str) -> Document:
     if not isinstance(document.content, dict):
         raise InputError(f"{name}: must hold keys and values, such as `name: my_study`.")
     return document
+
+
+def python_document(content: Any, name: str) -> Document:
+    """A dictionary as if it had been read from a file in the current folder."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            return TextInFile(os.fspath(value))
+        if isinstance(value, Mapping):
+            return {str(key): plain(item) for key, item in value.items()}
+        if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+            return plain(value.tolist())
+        return [plain(item) for item in value] if isinstance(value, Iterable) else value
+
+    if not isinstance(content, Mapping):
+        raise InputError(f"{name}: must be a path or a dictionary, and not {type(content).__name__}.")
+    return Document(name, Path(), plain(content))
 
 
 def read_option(text: str, name: str) -> Document:

@@ -1,7 +1,7 @@
 """A study file with the files it extends and the command line's options, merged."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,15 @@ from pydantic import ValidationError
 
 from fairtrain.errors import InputError
 from fairtrain.settings import TextInFile
-from orchestrator.spec.document import Document, read_document, read_option
+from orchestrator.spec.document import Document, python_document, read_document, read_option
 from orchestrator.spec.entries import Entry, entries_of
 from orchestrator.spec.mistakes import explain
 from orchestrator.spec.schema import StudyFile
 
 MAX_CHAIN = 32
 RECIPE_KEYS = {"extends", "base", "description", "plugins", "name"}
+Overrides = Sequence[str] | Mapping[str, Any]
+"""`KEY=VALUE` texts, or the values by key."""
 
 
 @dataclass(frozen=True)
@@ -41,19 +43,19 @@ class Layer:
         return self.file.model_fields_set <= RECIPE_KEYS
 
 
-def read_layers(path: Path, recipe: Path | None) -> list[Layer]:
+def read_layers(study: Document, recipe: Path | None) -> list[Layer]:
     """The study and all that it extends, from the root down. `recipe` replaces the recipes at the root."""
-    layers = _chain(path)
+    layers = _chain(study)
     if recipe is None:
         return layers
     while len(layers) > 1 and layers[0].is_recipe:
         del layers[0]
-    return _chain(recipe) + layers
+    return _chain(read_document(recipe, str(recipe))) + layers
 
 
-def _chain(path: Path) -> list[Layer]:
-    layers = [Layer.of(read_document(path, str(path)))]
-    seen = [path.resolve()]
+def _chain(document: Document) -> list[Layer]:
+    layers = [Layer.of(document)]
+    seen = [Path(document.name).resolve()]
     while parent := layers[0].file.extends:
         if parent in seen or len(seen) > MAX_CHAIN:
             problem = (
@@ -70,8 +72,15 @@ def last_to_set(layers: list[Layer], key: str) -> Layer:
     return next((layer for layer in reversed(layers) if key in layer.file.model_fields_set), layers[-1])
 
 
-def read_overrides(options: Sequence[str]) -> tuple[list[Entry], list[Layer]]:
-    """The run settings among the `--set` options, and a layer for `seeds` if it is one of them."""
+def read_overrides(options: Overrides) -> tuple[list[Entry], list[Layer]]:
+    """The run settings among the overrides, and a layer for `seeds` if it is one of them."""
+    name = "overrides" if isinstance(options, Mapping) else "--set"
+    values = python_document(options, name).content if isinstance(options, Mapping) else _parse(options)
+    seeds = [Layer.of(Document(name, Path(), {"seeds": values.pop("seeds")}))] if "seeds" in values else []
+    return entries_of(values, Document(name, Path()), ()), seeds
+
+
+def _parse(options: Sequence[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for option in options:
         key, equals, text = (part.strip() for part in option.partition("="))
@@ -82,8 +91,7 @@ def read_overrides(options: Sequence[str]) -> tuple[list[Entry], list[Layer]]:
         values[key] = _option_value(
             f"[{text}]" if key == "seeds" and text[0] != "[" else text, f"--set {key}"
         )
-    seeds = [Layer.of(Document("--set", Path(), {"seeds": values.pop("seeds")}))] if "seeds" in values else []
-    return entries_of(values, Document("--set", Path()), ()), seeds
+    return values
 
 
 def _option_value(text: str, name: str) -> Any:

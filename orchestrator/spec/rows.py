@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.privacy import without_folders
 from orchestrator.spec.entries import Entry, Setting, flatten
 from orchestrator.spec.search import Range, Search
 from orchestrator.spec.settings import RunSettings, check_known, resolve
@@ -33,6 +34,8 @@ class Family:
     search: Search | None
     axes: list[Entry]
     """The search's space. Each value is a range or a tuple of choices."""
+    paths: tuple[str, ...]
+    """The absolute paths among all values of the grid and the space, which row names must tell apart."""
 
     def row(self, point: dict[str, Any] | None = None) -> Row:
         """The row at a point of the search's space, or the only row if there is no search."""
@@ -42,7 +45,7 @@ class Family:
             check_known(leaf)
         settings, unused = resolve(self.entries + leaves)
         values = {entry.name: entry.value for entry in chosen if entry.setting[:2] not in unused}
-        return Row(_row_name(self.variant, values), self.variant, values, settings, self.where, unused)
+        return Row(self._name(values), self.variant, values, settings, self.where, unused)
 
     def extremes(self) -> Iterator[Row]:
         """Rows that between them take every choice and both ends of every range."""
@@ -67,7 +70,10 @@ class Family:
 
     @property
     def name(self) -> str:
-        return _row_name(self.variant, {entry.name: entry.value for entry in self.fixed}) or "search"
+        return self._name({entry.name: entry.value for entry in self.fixed}) or "search"
+
+    def _name(self, point: dict[str, Any]) -> str:
+        return _row_name(self.variant, without_folders(point, self.paths))
 
 
 def at(axis: Entry, value: Any) -> Entry:

@@ -68,6 +68,8 @@ class Resources(Settings):
     """On a cluster, the only kind of GPU to use, by Ray's name for it (`A100`)."""
     checkpoint_minutes: float = Field(10, gt=0)
     """The longest stretch of an epoch that goes unsaved."""
+    stall_minutes: float = Field(2, gt=0)
+    """A run is ended once it has made no progress and used no processor for this long."""
 
     @model_validator(mode="after")
     def _whole_gpus_for_groups(self) -> Self:

@@ -92,6 +92,15 @@ class Objective(Target):
         higher = METRICS[MetricName.parse(self.metric).metric].higher_is_better and self.group != STD
         return self.direction or ("maximize" if higher else "minimize")
 
+    @property
+    def rewards_recognition(self) -> bool:
+        """Whether a network that recognises nobody does badly on it. It may well look fair, or compact."""
+        is_accuracy = METRICS[MetricName.parse(self.metric).metric].unit == "%" and self.group != STD
+        return (
+            is_accuracy
+            and self.model_copy(update={"direction": None}).better() == self.better() == "maximize"
+        )
+
 
 class Constraint(Target):
     """A bound that the winner must keep to. Rates are fractions."""

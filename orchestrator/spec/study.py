@@ -2,16 +2,18 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from fairtrain.errors import InputError
 from orchestrator.layout import Figure, Table
-from orchestrator.spec.document import Document, Key
+from orchestrator.privacy import absolute_paths
+from orchestrator.spec.document import Document, Key, python_document, read_document
 from orchestrator.spec.entries import Entry, entries_of
-from orchestrator.spec.layers import Layer, last_to_set, read_layers, read_overrides
-from orchestrator.spec.plugins import Plugin
+from orchestrator.spec.layers import Layer, Overrides, last_to_set, read_layers, read_overrides
+from orchestrator.spec.plugins import Plugins, read_plugins
 from orchestrator.spec.rows import Family, Row, grid_points
 from orchestrator.spec.schema import Variant, Varied
 from orchestrator.spec.search import Search
@@ -24,8 +26,11 @@ MAX_RUNS = 50_000
 class Study:
     name: str
     description: str
-    path: Path
-    plugins: list[Plugin]
+    file: str
+    """The name of its file."""
+    options: list[str]
+    """The overrides and the recipe, as they would be typed."""
+    plugins: Plugins
     seeds: tuple[int, ...]
     lines: list[Row | Family]
     """The table's lines in order: rows, and the searches that stand for rows not yet chosen."""
@@ -37,18 +42,24 @@ class Study:
         return [line for line in self.lines if isinstance(line, Family)]
 
 
-def load_study(path: Path, options: Sequence[str] = (), recipe: Path | None = None) -> Study:
-    """Read and check a study. `options` are `KEY=VALUE` texts, and `recipe` replaces the study's own."""
-    layers = read_layers(path, recipe)
+def load_study(spec: Path | Mapping[str, Any], options: Overrides = (), recipe: Path | None = None) -> Study:
+    """Read and check a study. `recipe` replaces the study's own."""
+    is_file = isinstance(spec, Path)
+    path = spec if isinstance(spec, Path) else Path("study")
+    layers = read_layers(
+        read_document(path, str(path)) if is_file else python_document(spec, "study"), recipe
+    )
     overrides, seed_layers = read_overrides(options)
     own = layers[-1]
     name = own.file.name or Layer.of(Document(str(path), path.parent, {"name": path.stem})).file.name
     plugins = _load_plugins(layers)
     seeds = last_to_set(layers + seed_layers, "seeds").file.seeds
+    typed = [f"{key}={value}" for key, value in options.items()] if isinstance(options, Mapping) else options
     return Study(
         name=str(name),
         description=own.file.description,
-        path=path.resolve(),
+        file=path.name,
+        options=[f"--set {each}" for each in typed] + ([f"--recipe {recipe}"] if recipe else []),
         plugins=plugins,
         seeds=seeds,
         lines=_Expansion(layers, overrides).lines(len(seeds)),
@@ -57,16 +68,13 @@ def load_study(path: Path, options: Sequence[str] = (), recipe: Path | None = No
     )
 
 
-def _load_plugins(layers: list[Layer]) -> list[Plugin]:
+def _load_plugins(layers: list[Layer]) -> Plugins:
     paths = list(dict.fromkeys(path for layer in layers for path in layer.file.plugins))
     if len({path.stem for path in paths}) < len(paths):
         raise last_to_set(layers, "plugins").document.mistake(
             ("plugins",), "two plugins have the same file name."
         )
-    plugins = [Plugin.read(path) for path in paths]
-    for plugin in plugins:
-        plugin.load()
-    return plugins
+    return read_plugins(paths)
 
 
 @dataclass(frozen=True)
@@ -137,6 +145,7 @@ class _Expansion:
         rows: list[Row] = []
         entries = self.base + variant.entries + self.overrides
         search, space = (variant.search, variant.space) if variant.search else (self.search, self.space)
+        paths = tuple(absolute_paths([axis.value for axis in self.grid + variant.grid + space]))
         for point in grid_points(self.grid + variant.grid):
             family = Family(
                 variant.name or ("" if point or search else "base"),
@@ -145,15 +154,14 @@ class _Expansion:
                 point,
                 search,
                 space,
+                paths,
             )
             extremes = list(family.extremes())
             rows += extremes
             # A grid or space that does not apply to this variant leaves one row, not several copies.
             acting = {name for row in extremes for name in row.point}
             fixed, axes = ([entry for entry in part if entry.name in acting] for part in (point, space))
-            line = (
-                Family(family.variant, variant.where, entries, fixed, search, axes) if axes else extremes[0]
-            )
+            line = replace(family, fixed=fixed, axes=axes) if axes else extremes[0]
             lines.setdefault(line.name, line)
         return list(lines.values()), rows
 

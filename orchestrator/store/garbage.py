@@ -1,49 +1,56 @@
-"""Finding what no study refers to."""
-
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
+"""Forgetting versions of studies, and finding the checkpoints that none refers to."""
 
 from fairtrain.errors import InputError
-from orchestrator.store.checkpoints import key_of
-from orchestrator.store.files import TEMPORARY_SUFFIX
-from orchestrator.store.locks import collecting, running_studies
-from orchestrator.store.status import is_done
+from orchestrator.store.activity import running
+from orchestrator.store.index import key_of
+from orchestrator.store.records import StudyRecord
 from orchestrator.store.store import Store
+from orchestrator.store.versions import find_version, read_study, study_names, version_objects
 
 
-def unneeded_checkpoints(store: Store, forks: bool = False) -> list[Path]:
-    """Checkpoints that no study refers to; with `forks`, also those kept only to branch from."""
+def forget(store: Store, study: str, version: str | None) -> list[str]:
+    """Delete the record of one version, or of all, with the code that it accepted. Returns their ids."""
+    find_version(store, study, version)
+    _require_idle(store, [study])
+    chosen = {id: names for id, names in version_objects(store, study).items() if version in (None, id)}
+    accepted = store.index.under("accepted/")
+    for id, names in chosen.items():
+        for name in names + [name for name in accepted if name.split("/", 2)[2] == f"{study}/{id}"]:
+            store.delete(name)
+    return list(chosen)
+
+
+def collect_garbage(store: Store, forks: bool, delete: bool) -> dict[str, int]:
+    """The checkpoints that can go, with their sizes. Scores and histories are small, and always stay."""
+    if not store.format:
+        raise InputError(f"There is no study in {store}.")
+    _require_idle(store, sorted({name.split("/")[1] for name in store.index.under("drivers/")}))
     needed: set[str] = set()
-    for study in map(store.study, store.study_names()):
-        for run in study.runs:
-            needed.update([run.state], run.trail if not is_done(store, run) else () if forks else run.forks)
-            needed.update(run.trail[link.epoch - 1] for link in run.scores if link.epoch and run.trail)
-        for search in study.searches:
-            needed.update(search.unfinished)
-            needed.update(key for trial in search.trials if trial.state == "complete" for key in trial.states)
-    return [path for path in sorted(store.checkpoints.folder.glob("[!.]*")) if key_of(path) not in needed]
-
-
-def drop_unneeded(store: Store, keys: Iterable[str]) -> None:
-    """Delete the checkpoints among `keys` that a finished study no longer needs."""
-    own = set(keys)
-    with collecting(store), suppress(InputError):  # a damaged record might refer to any of them
-        if len(running_studies(store)) == 1:
-            for path in unneeded_checkpoints(store):
-                if key_of(path) in own:
-                    path.unlink(missing_ok=True)
-
-
-def collect_garbage(store: Store, forks: bool, delete: bool) -> dict[Path, int]:
-    """The files that can go, with their sizes. Scores and histories are small, and always stay."""
-    if not store.study_names():
-        raise InputError(f"There is no study in {store.results}.")
-    with collecting(store):
-        if names := running_studies(store):
-            raise InputError(f"Wait until these studies have ended: {', '.join(names)}.")
-        paths = unneeded_checkpoints(store, forks) + list(store.root.glob(f"*/.*{TEMPORARY_SUFFIX}"))
-        sizes = {path: path.stat().st_size for path in paths}
-        for path in sizes if delete else ():
-            path.unlink()
+    for name in study_names(store):
+        for version in version_objects(store, name):
+            needed |= _needed(store, read_study(store, name, version), forks)
+    sizes = {
+        name: store.sizes[name] for name in store.index.under("checkpoints/") if key_of(name) not in needed
+    }
+    for name in sizes if delete else ():
+        store.delete(name)
     return sizes
+
+
+def _needed(store: Store, study: StudyRecord, forks: bool) -> set[str]:
+    store.verify(study.runs)
+    needed: set[str] = set()
+    for run in study.runs:
+        needed.update(
+            run.scores_by_state(), run.trail if not store.is_done(run) else () if forks else run.forks
+        )
+    for search in study.searches:
+        needed.update(search.unfinished)
+        for trial in search.trials:
+            needed.update(trial.reached, () if forks and not trial.retry else trial.trail)
+    return needed
+
+
+def _require_idle(store: Store, studies: list[str]) -> None:
+    if names := [name for name in studies if running(store, name)]:
+        raise InputError(f"Wait until these studies have ended: {', '.join(names)}.")

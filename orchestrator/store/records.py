@@ -1,4 +1,4 @@
-"""What the store holds. These models are its format: a change here needs a new format version."""
+"""What the store holds. These models are its format: a field that is added needs a default."""
 
 from typing import Any, Literal
 
@@ -20,6 +20,11 @@ class Provenance(Record):
     workers: int
     versions: dict[str, str]
     code: dict[str, str]
+    precision: str = ""
+    plugins: str = ""
+    """The key of the plugins' source text, if there were any."""
+    accepted: dict[str, str] = {}
+    """By component, the earlier code that trained some of the epochs and that the user accepted."""
 
 
 class StateRecord(Record):
@@ -28,6 +33,8 @@ class StateRecord(Record):
     history: list[dict[str, Any]]
     """One entry per epoch since the initial weights, as `Trainer.history` gives them."""
     provenance: Provenance
+    witness: list[float] = []
+    """The network's embedding of a fixed image, by which an export knows that it is the same network."""
 
 
 class StoredScore(Record):
@@ -71,6 +78,18 @@ class RunRecord(Record):
     scores: list[ScoreLink]
     trail: list[str] = []
     """The key of the state after each epoch."""
+    initial: str = ""
+    """The key of the untrained state."""
+    accepted: dict[str, str] = {}
+    """By component, the earlier code whose results the run takes over."""
+
+    def scores_by_state(self) -> dict[str, list[str]]:
+        """The keys of its scores, by the state that is scored. The final state is always among them."""
+        found: dict[str, list[str]] = {self.state: []}
+        for link in self.scores:
+            early = self.trail[link.epoch - 1] if 0 < link.epoch < self.epochs else self.initial
+            found.setdefault(self.state if link.epoch == self.epochs else early, []).append(link.key)
+        return found
 
 
 class RowRecord(Record):
@@ -86,7 +105,7 @@ class RowRecord(Record):
 class TrialRecord(Record):
     number: int
     point: dict[str, Any]
-    state: Literal["complete", "pruned", "failed"]
+    state: Literal["complete", "pruned", "failed", "running"]
     values: list[float] | None
     """The objectives on validation identities, averaged over the trial's seeds; None unless complete."""
     constraints: list[float] | None
@@ -96,8 +115,14 @@ class TrialRecord(Record):
     states: list[str]
     """The key of each seed's final state."""
     error: str = ""
+    summary: str = ""
+    """The kind of failure. Unlike the error, it names no file and no person."""
     retry: bool = False
-    """Whether it failed for a reason other than its settings, and so is run again with the study."""
+    """Whether it is run again with the study, as when it failed for a reason other than its settings."""
+    trail: list[str] = []
+    """The key of every state of its runs."""
+    reached: list[str] = []
+    """The key of the last state at which each seed was scored."""
 
 
 class Objective(Record):
@@ -127,8 +152,21 @@ class SearchRecord(Record):
     importance: dict[str, float]
     context: str
     """A hash of all, other than the space and the budget, that the trials' results depend on."""
+    id: str = ""
+    """Where its trials are stored, each by itself. Format 1 has none, and holds them here."""
+    sampler: str = "tpe"
+    sampler_seed: int = 0
+    batch: int = 4
     unfinished: list[str] = []
     """The keys of the states of trials that have started and not ended."""
+
+    def why_no_winner(self) -> str:
+        if any(trial.values for trial in self.trials):
+            return f"none of its {len(self.trials)} trials met the constraints"
+        reasons = dict.fromkeys(
+            trial.summary or "it failed" for trial in self.trials if trial.state == "failed"
+        )
+        return f"each of its {len(self.trials)} trials was ruled out, because {' or '.join(reasons)}"
 
 
 class CountRecord(Record):
@@ -153,9 +191,14 @@ class DataRecord(Record):
 
 
 class StudyRecord(Record):
-    """A study as last planned. It links to its work by key, whether or not that work is done."""
+    """One version of a study. It links to its work by key, whether or not that work is done."""
 
     name: str
+    version: str = ""
+    started: str = ""
+    """When this version was last made the current one."""
+    options: list[str] = []
+    """The overrides and recipe that it was run with."""
     description: str
     spec_file: str
     plugins: list[str]
@@ -170,8 +213,6 @@ class StudyRecord(Record):
     data: list[DataRecord]
     code: dict[str, str]
     """The code fingerprint of each component in use."""
-    code_before: dict[str, str] = {}
-    """The fingerprints before the latest edit, until the study has been finished with the new code."""
 
 
 class FailureRecord(Record):
@@ -179,19 +220,36 @@ class FailureRecord(Record):
 
     reason: str
     log: str
+    summary: str = "`status` has the reason"
+    """The kind of failure. Unlike the reason, it names no file and no person."""
 
 
-class AcceptedCode(Record):
-    """Code changes that the user declared harmless."""
+class Acceptance(Record):
+    """Edits to code that the user declared harmless."""
 
-    stands_for: dict[str, str]
-    """By a newer code fingerprint, the older one under which its results are stored."""
+    changes: dict[str, tuple[str, str]]
+    """By component, its fingerprint before and after."""
+    settings: dict[str, list[str]]
+    """By component, the settings that it had before."""
+    format: int
+    """The store format of the results that were accepted."""
+
+
+class Driver(Record):
+    """The process that runs a study."""
+
+    host: str
+    pid: int
+    started: float
 
 
 class Activity(Record):
     """What a running study is doing, for `status` in another terminal."""
 
-    running: dict[str, int]
+    time: float
+    running: dict[str, int] = {}
     """Epochs done, by the final state key of each run in progress."""
-    seconds_left: float | None
-    dashboard: str | None
+    stalled: dict[str, float] = {}
+    """Likewise, the seconds for which a run has shown no sign of work."""
+    seconds_left: float | None = None
+    dashboard: str | None = None

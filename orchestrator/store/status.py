@@ -3,49 +3,36 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.store.checkpoints import KEPT, ROLLING, key_of
-from orchestrator.store.locks import running_studies
-from orchestrator.store.records import Activity, RunRecord, StudyRecord
+from orchestrator.store.records import Activity, FailureRecord, RunRecord, StudyRecord
 from orchestrator.store.store import Store
 
 
 @dataclass(frozen=True)
 class RunStatus:
     run: RunRecord
-    state: Literal["done", "running", "failed", "waiting"]
+    state: Literal["done", "running", "stalled", "failed", "waiting"]
     epochs_done: int
-    reason: str = ""
+    failure: FailureRecord | None = None
 
 
-@dataclass(frozen=True)
-class StudyStatus:
-    study: StudyRecord
-    running: bool
-    activity: Activity | None
-    runs: list[RunStatus]
-
-
-def study_status(store: Store, name: str) -> StudyStatus:
-    study = store.study(name)
-    running = name in running_studies(store)
-    activity = store.activity(name) if running else None
-    saved = {key_of(path) for path in store.checkpoints.folder.glob("*") if path.suffix in (KEPT, ROLLING)}
+def run_statuses(store: Store, study: StudyRecord, activity: Activity | None = None) -> list[RunStatus]:
+    store.verify(study.runs, arrays=bool(study.figures))
 
     def status(run: RunRecord) -> RunStatus:
-        if activity and run.state in activity.running:
-            return RunStatus(run, "running", activity.running[run.state])
-        if is_done(store, run):
+        if store.is_done(run):
             return RunStatus(run, "done", run.epochs)
-        epochs = max((epoch for epoch, key in enumerate(run.trail, 1) if key in saved), default=0)
-        failure = store.failure(run.state)
-        return (
-            RunStatus(run, "failed", epochs, failure.reason) if failure else RunStatus(run, "waiting", epochs)
+        if activity and run.state in activity.running:
+            state: Literal["running", "stalled"] = "stalled" if run.state in activity.stalled else "running"
+            return RunStatus(run, state, activity.running[run.state])
+        epochs = max(
+            (epoch for epoch, key in enumerate(run.trail, 1) if store.index.checkpoint(key)), default=0
         )
+        failure = store.read(FailureRecord, f"failures/{run.state}")
+        return RunStatus(run, "failed" if failure else "waiting", epochs, failure)
 
-    return StudyStatus(study, running, activity, [status(run) for run in study.runs])
+    return [status(run) for run in study.runs]
 
 
-def is_done(store: Store, run: RunRecord) -> bool:
-    return all(store.has_scores(link.key) for link in run.scores) and not store.checkpoints.is_damaged(
-        run.state
-    )
+def is_finished(store: Store, study: StudyRecord) -> bool:
+    searched = all(len(search.trials) >= search.budget for search in study.searches)
+    return searched and all(each.state == "done" for each in run_statuses(store, study))

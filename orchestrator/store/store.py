@@ -1,131 +1,164 @@
-"""Reading and writing the store's records and arrays."""
+"""Checksummed objects, and the records and arrays that they hold."""
 
 import io
 import json
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+import os
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
-from fairtrain.errors import InputError, suggest
-from orchestrator.store.checkpoints import Checkpoints
-from orchestrator.store.files import read_checked, write_atomic, write_checked
-from orchestrator.store.records import (
-    AcceptedCode,
-    Activity,
-    FailureRecord,
-    Record,
-    ScoreRecord,
-    StateRecord,
-    StudyRecord,
-)
+import xxhash
+
+from fairtrain.errors import InputError
+from orchestrator.store.index import Index, Weights, object_name
+from orchestrator.store.objects import Objects, locate
+from orchestrator.store.records import Record, RunRecord
 
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CHECKSUM_LENGTH = 33  # a newline and 32 hex digits, after the content
+SECONDS_TO_APPEAR = 120  # a network file system may hide another machine's new file for a minute
+SECONDS_OF_OUTAGE = 900  # how long a running study waits for its bucket to come back
+BUCKET_READERS = 32
 R = TypeVar("R", bound=Record)
 
 
 class Store:
-    """The store of one results folder. A record that is missing or damaged reads as None."""
+    """The store of one results folder or bucket, as it was when first listed and as it was told since."""
 
-    def __init__(self, results: Path) -> None:
-        self.results = results.resolve()
-        if file := next((path for path in (self.results, *self.results.parents) if path.is_file()), None):
-            raise InputError(f"{file} is not a folder, so it cannot hold results.")
-        self.root = self.results / ".store"
-        self.checkpoints = Checkpoints(self.root / "checkpoints")
-        self._format = self.root / "format.json"
+    def __init__(self, results: str | os.PathLike[str], patience: float = 0) -> None:
+        self.results = Objects(locate(results), patience)
+        self.objects = self.results.under(".store")
+        self._records: dict[str, bytes] = {}
+        self._reported: set[str] = set()
+
+    def __str__(self) -> str:
+        return self.results.location
+
+    def outlast_outages(self) -> None:
+        """Call this once a write has worked. Until then, an error is likelier a wrong address or key."""
+        self.results.patience = self.objects.patience = SECONDS_OF_OUTAGE
+
+    @cached_property
+    def format(self) -> int:
+        """0 for a store that has not been written to."""
         try:
-            found = int(json.loads(self._format.read_bytes())["version"])
-        except FileNotFoundError:
-            found = FORMAT_VERSION
+            found = int(json.loads(self.objects.get("format.json") or '{"version": 0}')["version"])
         except (ValueError, LookupError, TypeError):
             raise InputError(
-                f"{self._format} is damaged. Delete it, and the next run writes it again."
+                f"{self.objects.location}/format.json is damaged. "
+                "Delete it, and the next run writes it again."
             ) from None
         if found > FORMAT_VERSION:
             raise InputError(
-                f"{self.root} has format {found}, and this release reads up to {FORMAT_VERSION}. "
+                f"{self.objects.location} has format {found}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade to open it."
             )
+        return found
 
-    def path(self, kind: str, name: str) -> Path:
-        return self.root.joinpath(kind, name)
+    def claim_format(self) -> None:
+        if self.format < FORMAT_VERSION:
+            self.objects.put("format.json", json.dumps({"version": FORMAT_VERSION}).encode(), durable=True)
+            self.format = FORMAT_VERSION
 
-    def study_names(self) -> list[str]:
-        return sorted(path.name for path in self.root.glob("studies/[!.]*"))
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The one listing."""
+        _ = self.format  # refuses a later one
+        return self.objects.list()
 
-    def find_study(self, name: str) -> StudyRecord | None:
-        return self._read(StudyRecord, "studies", name)
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.sizes)
 
-    def study(self, name: str) -> StudyRecord:
-        if record := self.find_study(name):
-            return record
-        names = self.study_names()
-        if name in names:
-            raise InputError(f"{self.path('studies', name)} is damaged. Run the study again to rebuild it.")
-        hint = suggest(name, names) if names else "Run one first."
-        raise InputError(f'There is no study "{name}" in {self.results}. {hint}')
+    def remember(self, written: Mapping[str, bytes | None]) -> None:
+        """Take a worker's word for what it has written. Records come with their content."""
+        self._reported.update(written)
+        self._records |= {name: content for name, content in written.items() if content is not None}
 
-    def put_study(self, study: StudyRecord) -> None:
-        if not self._format.exists():
-            write_atomic(self._format, json.dumps({"version": FORMAT_VERSION}).encode())
-        self._write(study, "studies", study.name)
+    def was_reported(self, name: str) -> bool:
+        return name in self._reported
 
-    def state(self, key: str) -> StateRecord | None:
-        return self._read(StateRecord, "states", key)
+    def get(self, name: str, wait: bool = False) -> bytes | None:
+        """An object's content, or None if it is missing or damaged. `wait` is for one known to be there."""
+        deadline = time.monotonic() + SECONDS_TO_APPEAR * wait
+        while (found := self.objects.get(name)) is None and time.monotonic() < deadline:
+            time.sleep(1)
+        content = (found or b"")[:-CHECKSUM_LENGTH]
+        return content if found and found[-CHECKSUM_LENGTH:] == _checksum(content) else None
 
-    def put_state(self, key: str, state: StateRecord) -> None:
-        self._write(state, "states", key)
+    def put(self, name: str, content: bytes | memoryview) -> None:
+        self.objects.put(name, content, _checksum(content), durable=True)
+        self._records.pop(name, None)
+        if "index" in vars(self):  # a worker never lists the store
+            self.index.update([name])
 
-    def scores(self, key: str) -> ScoreRecord | None:
-        return self._read(ScoreRecord, "scores", key)
+    def delete(self, name: str) -> None:
+        self.objects.delete(name)
+        if "index" in vars(self):
+            self.index.update(removed=[name])
+            self.index.damaged.discard(name)
 
-    def has_scores(self, key: str) -> bool:
-        return read_checked(self.path("scores", key)) is not None
+    def read(self, model: type[R], name: str) -> R | None:
+        self.fetch([name])
+        return model.model_validate_json(self._records[name]) if name in self.index else None
 
-    def arrays(self, key: str) -> "dict[str, np.ndarray]":
-        """The arrays stored with a score record, for figures."""
+    def write(self, name: str, record: Record) -> bytes:
+        self.put(name, content := record.model_dump_json().encode())
+        self._records[name] = content
+        return content
+
+    def arrays(self, score: str, weights: str) -> "dict[str, np.ndarray]":
+        """The arrays that go with a score record, for figures."""
         import numpy as np
 
-        content = read_checked(self.path("arrays", key))
+        name = object_name("arrays", score, weights)
+        content = self.get(name, self.was_reported(name)) if name in self.index else None
         return dict(np.load(io.BytesIO(content))) if content else {}
 
-    def put_scores(self, key: str, scores: ScoreRecord, arrays: Mapping[str, Any] | None = None) -> None:
+    def fetch(self, names: Iterable[str], keep: bool = True) -> None:
+        """Read those of the objects that the index has. One that is damaged leaves the index."""
+        wanted = [
+            name
+            for name in dict.fromkeys(names)
+            if name in self.index and name not in self._records and not self.was_reported(name)
+        ]
+        with ThreadPoolExecutor(BUCKET_READERS) as readers:
+            contents = (readers.map if self.objects.remote else map)(self.get, wanted)
+            for name, content in zip(wanted, contents, strict=True):
+                if content is None:
+                    self.index.update(removed=[name])
+                    self.index.damaged.add(name)
+                elif keep:
+                    self._records[name] = content
+
+    def verify(self, runs: Iterable[RunRecord], arrays: bool = False) -> None:
+        """Read the runs' records, so that the index says what is sound and not just what is listed."""
+        records, scores = [], []
+        for run in runs:
+            for state, keys in run.scores_by_state().items():
+                for weights in self.index.weights(state):
+                    records.append(object_name("states", state, weights.hash))
+                    scores += [(key, weights.hash) for key in keys]
+        self.fetch(records + [object_name("scores", *score) for score in scores])
         if arrays:
-            import numpy as np
+            # Format 1 wrote no object where a protocol had no arrays.
+            due = [score for score in scores if score[1] or object_name("arrays", *score) in self.sizes]
+            self.fetch((object_name("arrays", *score) for score in due), keep=False)
+            lost = [score for score in due if object_name("arrays", *score) not in self.index]
+            self.index.update(removed=[object_name("scores", *score) for score in lost])
 
-            content = io.BytesIO()
-            np.savez(content, allow_pickle=False, **arrays)
-            write_checked(self.path("arrays", key), content.getbuffer())
-        self._write(scores, "scores", key)
+    def weights(self, run: RunRecord) -> dict[str, Weights]:
+        """For each state at which the run is scored, the weights that its scores come from."""
+        return {state: self.index.weights(state, keys)[0] for state, keys in run.scores_by_state().items()}
 
-    def failure(self, state: str) -> FailureRecord | None:
-        return self._read(FailureRecord, "failures", state)
+    def is_done(self, run: RunRecord) -> bool:
+        return all(weights.complete for weights in self.weights(run).values())
 
-    def put_failure(self, state: str, failure: FailureRecord) -> None:
-        self._write(failure, "failures", state)
 
-    def clear_failure(self, state: str) -> None:
-        self.path("failures", state).unlink(missing_ok=True)
-
-    def accepted_code(self) -> dict[str, str]:
-        record = self._read(AcceptedCode, "code", "accepted")
-        return record.stands_for if record else {}
-
-    def put_accepted_code(self, stands_for: dict[str, str]) -> None:
-        self._write(AcceptedCode(stands_for=stands_for), "code", "accepted")
-
-    def activity(self, name: str) -> Activity | None:
-        return self._read(Activity, "activity", name)
-
-    def put_activity(self, name: str, activity: Activity) -> None:
-        self._write(activity, "activity", name)
-
-    def _read(self, model: type[R], kind: str, name: str) -> R | None:
-        content = read_checked(self.path(kind, name))
-        return model.model_validate_json(content) if content else None
-
-    def _write(self, record: Record, kind: str, name: str) -> None:
-        write_checked(self.path(kind, name), record.model_dump_json().encode())
+def _checksum(content: bytes | memoryview) -> bytes:
+    return b"\n" + xxhash.xxh3_128_hexdigest(content).encode()

@@ -17,4 +17,4 @@ base:
     clip_norm: 5
     precision: mixed
   eval: {far: 1e-6}
-  resources: {workers: 4}
+  resources: {workers: 4, gpus: 1}

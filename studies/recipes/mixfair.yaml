@@ -22,4 +22,4 @@ base:
     clip_norm: null
     precision: float32
   eval: {fpr: 1e-5}
-  resources: {workers: 4}
+  resources: {workers: 4, gpus: 1}

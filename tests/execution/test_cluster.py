@@ -1,152 +1,277 @@
-"""Studies on an existing cluster of three nodes, all on this machine."""
+"""Studies on an existing cluster of several nodes, all on this machine."""
 
+import json
 import os
-import socket
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
-from tests.studying import COMMAND, finish, start, wait_until, weights, write_study
+from tests.studying import (
+    COMMAND,
+    debug_run,
+    finish,
+    only_loopback,
+    record,
+    scores,
+    start,
+    wait_until,
+    weights,
+    write_study,
+)
 
-only_loopback = [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] == ["lo"]
-pytestmark = [
-    pytest.mark.ray,
-    pytest.mark.skipif(
-        not only_loopback, reason="a stock Ray cluster calls out, so it needs a network with only loopback"
-    ),
-]
+pytestmark = [pytest.mark.ray, only_loopback]
 
-# Prints the addresses; then removes the node whose raylet has the process id that it reads.
+# For each line of options, it adds a node and prints its raylet's process id. Such an id removes the node.
 NODES = """
-import sys
+import json, sys
 from ray.cluster_utils import Cluster
 
-cluster = Cluster()
-options = {"num_cpus": int(sys.argv[1]), "num_gpus": int(sys.argv[2]), "object_store_memory": 80 * 2**20}
-head = cluster.add_node(include_dashboard=True, dashboard_port=0, **options)
-others = [cluster.add_node(**options) for _ in range(2)]
-raylets = {node.all_processes["raylet"][0].process.pid: node for node in others}
-print(cluster.address, head.webui_url, *raylets, flush=True)
-for line in sys.stdin:
-    cluster.remove_node(raylets[int(line)], allow_graceful=False)
+cluster, nodes, small = Cluster(), {}, {"object_store_memory": 80 * 2**20}
+head = cluster.add_node(num_cpus=0, include_dashboard=sys.argv[1] == "True", dashboard_port=0, **small)
+print(cluster.address, head.webui_url or "-", flush=True)
+for order in map(json.loads, sys.stdin):
+    if isinstance(order, int):
+        cluster.remove_node(nodes[order], allow_graceful=False)
+    else:
+        node = cluster.add_node(**small, **order)
+        nodes[order := node.all_processes["raylet"][0].process.pid] = node
+    print(order, flush=True)
+"""
+# A network file system at its worst, in every process: others' new files show up 30 s late, and there is
+# neither flock nor rename.
+SLOW_FILES = """
+import fcntl, importlib.util, os, sys, time
+
+def refuse(*arguments):
+    raise OSError(38, "Function not implemented")
+
+def audit(event, arguments):
+    if event == "os.rename" and str(arguments[1]).startswith(RESULTS):
+        refuse()
+
+class Patch:
+    def find_spec(self, name, path, target=None):
+        if name != "orchestrator.store.objects":
+            return None
+        sys.meta_path.remove(self)
+        spec = importlib.util.find_spec(name)
+        load = spec.loader.exec_module
+        spec.loader.exec_module = lambda module: (load(module), patch(module.Objects))
+        return spec
+
+def patch(Objects):
+    fcntl.flock = fcntl.lockf = refuse
+    sys.addaudithook(audit)
+    get, put, listing, own = Objects.get, Objects.put, Objects.list, set()
+
+    def shows(objects, name):
+        path = f"{objects.location}/{name}"
+        try:
+            late = path not in own and time.time() - os.stat(path).st_mtime < 30
+        except OSError:
+            return False
+        if late:
+            open(RESULTS + ".hidden", "a").write(name + "\\\\n")
+        return not late
+
+    def write(self, name, *parts, **options):
+        own.add(f"{self.location}/{name}")
+        put(self, name, *parts, **options)
+
+    Objects.put = write
+    Objects.get = lambda self, name: get(self, name) if shows(self, name) else None
+    Objects.list = lambda self: {name: size for name, size in listing(self).items() if shows(self, name)}
+
+sys.meta_path.insert(0, Patch())
+"""
+STUDY = """
+seeds: [0, 1]
+plugins: [faulty.py]
+variants:
+  Base: {loss: {name: faulty}}
+  Tuned: {search: {trials: 4, batch: 2, space: {train.lr: {low: 1e-3, high: 1, log: true}}}}
 """
 
 
-@pytest.fixture
-def cluster(request):
-    environment = os.environ | {
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": "test",
-        "RAY_USAGE_STATS_ENABLED": "0",
-    }
-    process = subprocess.Popen(
-        [sys.executable, "-c", NODES, *request.param],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        env=environment,
+class Nodes:
+    def __init__(self, dashboard=False, prefix=(), **variables):
+        plain = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        self.variables = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": "test",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            **variables,
+        }
+        self.process = subprocess.Popen(
+            [*prefix, sys.executable, "-c", NODES, str(dashboard)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=plain | self.variables,
+        )
+        self.address, self.dashboard = self.process.stdout.readline().split()
+        self.started = set()
+
+    def order(self, order):
+        self.started |= set(psutil.Process(self.process.pid).children(recursive=True))
+        print(json.dumps(order), file=self.process.stdin, flush=True)
+        return int(self.process.stdout.readline())
+
+    def add(self, num_cpus=1, **options):
+        return psutil.Process(self.order({"num_cpus": num_cpus, **options}))
+
+    def run(self, spec, results, *options):
+        return start(
+            "run",
+            spec,
+            "--results",
+            results,
+            "--address",
+            self.address,
+            *options,
+            env=os.environ | self.variables,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for each in {*self.started, *psutil.Process(self.process.pid).children(recursive=True)}:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        self.process.kill()
+
+
+def trains(raylet):
+    with suppress(psutil.Error):
+        return any("RayTrainWorker" in " ".join(child.cmdline()) for child in raylet.children())
+
+
+def test_nodes_that_share_only_a_bucket_come_and_go(tmp_path, bucket):
+    # The nodes have an empty disk where the driver has the study and its plugin, and no keys to the bucket.
+    (tmp_path / "driver").mkdir()
+    apart = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path / "driver"]
+    spec = write_study(tmp_path / "driver", STUDY + "  Held: {loss: {name: held}}")
+    (tmp_path / "driver/faulty.py").write_text(
+        (tmp_path / "driver/faulty.py").read_text() + HELD.replace("FOLDER", str(tmp_path))
     )
-    address, dashboard, *raylets = process.stdout.readline().split()
-    started = psutil.Process(process.pid).children(recursive=True)
-    yield process, address, dashboard, [psutil.Process(int(pid)) for pid in raylets], environment
-    for each in {*started, *psutil.Process(process.pid).children(recursive=True)}:
-        with suppress(psutil.NoSuchProcess):
-            each.kill()
-    process.kill()
+    with Nodes(prefix=apart) as nodes:
+        raylets = [nodes.add(), nodes.add()]
+        process = nodes.run(spec, bucket.url)
+        holder = int(
+            wait_until(lambda: (tmp_path / "held").exists() and (tmp_path / "held").read_text(), process)
+        )
+        (lost,) = [raylet for raylet in raylets if raylet.pid == holder]
+        nodes.order(lost.pid)
+        (tmp_path / "awaited").write_text(str(nodes.add().pid))
+        finish(process)
+    assert debug_run(spec, tmp_path / "alone") == 0
+    assert (weights(bucket.url), scores(bucket.url)) == (
+        weights(tmp_path / "alone"),
+        scores(tmp_path / "alone"),
+    )
+    assert record(bucket.url).searches == record(tmp_path / "alone").searches
 
 
-@pytest.mark.parametrize("cluster", [("1", "0")], indirect=True, ids=["one core each"])
-def test_a_study_spans_nodes_outlives_one_and_can_be_submitted(tmp_path, cluster):
-    nodes, address, dashboard, raylets, environment = cluster
+# A loss whose runs stop midway until the awaited node, which joins late, has trained a step of one.
+HELD = """
+@LOSSES.register("held")
+class Held(LOSSES["arcface"]):
+    steps = 0
+
+    def margin(self, cosines):
+        self.steps += 1
+        folder = Path("FOLDER")
+        if (folder / "awaited").exists() and (folder / "awaited").read_text() == str(os.getppid()):
+            (folder / "worked").touch()
+        while self.steps == 30 and not (folder / "worked").exists():
+            (folder / "held").write_text(str(os.getppid()))
+            time.sleep(1)
+        return super().margin(cosines)
+"""
+
+
+def test_files_that_show_up_late_cost_no_epoch(tmp_path):
+    spec, out = write_study(tmp_path, STUDY.replace("trials: 4", "trials: 2, pruner: none")), tmp_path / "out"
+    (tmp_path / "hook").mkdir()
+    (tmp_path / "hook/sitecustomize.py").write_text(SLOW_FILES.replace("RESULTS", repr(str(out))))
+    path = os.pathsep.join([str(tmp_path / "hook"), os.environ.get("PYTHONPATH", "")])
+    with Nodes(PYTHONPATH=path) as nodes:
+        nodes.add(), nodes.add()
+        finish(nodes.run(spec, out))
+    assert (tmp_path / "out.hidden").read_text()
+    assert debug_run(spec, tmp_path / "alone") == 0
+    assert (weights(out), scores(out)) == (weights(tmp_path / "alone"), scores(tmp_path / "alone"))
+    log = (out / ".store/logs/study.log").read_text()
+    started = [line.partition("study / ")[2] for line in log.splitlines() if line.endswith(": started")]
+    assert started and len(started) == len(set(started))
+
+
+def test_a_run_spans_nodes_waits_for_them_and_outlives_one(tmp_path):
     text = """
     seeds: [0]
     plugins: [faulty.py]
     base: {resources: {workers: 2}}
     variants: {Undisturbed: , Disturbed: {loss: {name: faulty}}}
     """
-    spec, options = write_study(tmp_path, text), ["--results", tmp_path / "out", "--address", address]
-    refused = finish(start("run", spec, *options, "--set", "resources.cpus=2", env=environment), 2)
-    assert "3 CPUs and 0 GPUs on 3 machines" in refused
-
-    # In its own mount namespace, the driver has a disk that the nodes lack.
-    (tmp_path / "local").mkdir()
-    private = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path / "local"]
-    command = [*private, *COMMAND, "run", spec, "--results", tmp_path / "local", "--address", address]
-    unreachable = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert unreachable.returncode == 2, unreachable.stderr
-    assert f"cannot reach {tmp_path / 'local'}" in unreachable.stderr
-    refused = finish(
-        start("run", spec, "--results", tmp_path / "out", "--address", "127.0.0.1:9", env=environment), 2
-    )
-    assert "cannot join" in refused
-
+    spec, out = write_study(tmp_path, text), tmp_path / "out"
     (tmp_path / "orders").write_text("wait")
-    process = start("run", spec, *options, env=environment)
-    wait_until((tmp_path / "orders.waiting").exists, process)
-    hosts = [
-        raylet
-        for raylet in raylets
-        if any("RayTrainWorker" in " ".join(child.cmdline()) for child in raylet.children())
-    ]
-    print(hosts[0].pid, file=nodes.stdin, flush=True)  # each node has one core, so the run spans two
-    finish(process)
-    trained = weights(tmp_path / "out")
-    assert trained["Disturbed", 0] == trained["Undisturbed", 0]
+    with Nodes(dashboard=True) as nodes:
+        raylets = [nodes.add()]
+        process = nodes.run(spec, out)
+        assert any("waiting for workers: resources ask for 2 workers" in line for line in process.stdout)
+        raylets += [nodes.add(), nodes.add()]
+        wait_until((tmp_path / "orders.waiting").exists, process)
+        nodes.order(next(filter(trains, raylets)).pid)
+        finish(process)
+        assert weights(out)["Disturbed", 0] == weights(out)["Undisturbed", 0]
 
-    write_study(tmp_path, "seeds: [0]\nsearch: {trials: 2, space: {train.lr: [0.1, 0.2]}}", "job")
-    submit = [
-        Path(sys.executable).with_name("ray"),
-        "job",
-        "submit",
-        "--address",
-        f"http://{dashboard}",
-        "--",
-    ]
-    job = [*submit, *COMMAND, "run", tmp_path / "job.yaml", "--results", tmp_path / "out"]
-    submitted = subprocess.run(job, env=environment, capture_output=True, text=True, timeout=300)
+        job = write_study(tmp_path, "seeds: [0]\nsearch: {trials: 2, space: {train.lr: [0.1, 0.2]}}", "job")
+        submit = [
+            sys.executable,
+            "-m",
+            "ray.scripts.scripts",
+            "job",
+            "submit",
+            "--address",
+            f"http://{nodes.dashboard}",
+            "--",
+        ]
+        submitted = subprocess.run(
+            [*submit, *COMMAND, "run", job, "--results", out],
+            env=os.environ | nodes.variables,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
     assert submitted.returncode == 0, submitted.stdout + submitted.stderr
     assert "sign in" not in submitted.stdout  # it ran on the cluster, and started no Ray of its own
-    assert len(weights(tmp_path / "out", "job")) == 1
+    assert len(weights(out, "job")) == 1
 
 
-# The command, with workers that note which GPU Ray gave them and then train on the CPU.
-WITHOUT_CUDA = """
-import os, sys
-from orchestrator.cli import main
-from orchestrator.execution import groups, worker
-
-def serve(config, notes=sys.argv.pop()):
-    import ray, torch
-
-    def device(orders):
-        with open(notes, "a") as file:
-            share = ray.get_runtime_context().get_assigned_resources()["GPU"]
-            print(orders.device_type, os.environ["CUDA_VISIBLE_DEVICES"], share, file=file)
-        return torch.device("cpu")
-
-    worker._device = device
-    worker.serve(config)
-
-groups.serve = serve
-main()
-"""
-
-
-@pytest.mark.parametrize("cluster", [("2", "1")], indirect=True, ids=["a declared GPU each"])
-def test_a_worker_is_given_its_share_of_a_gpu(tmp_path, cluster):
-    _, address, _, _, environment = cluster
-    spec = write_study(tmp_path, "seeds: [0]\nbase: {resources: {gpus: 0.5}}")
-    options = ["run", spec, "--results", tmp_path / "out", "--address", address, tmp_path / "notes"]
-    done = subprocess.run(
-        [sys.executable, "-c", WITHOUT_CUDA, *options],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
+def test_workers_that_cannot_start_say_why_at_once(tmp_path):
+    (tmp_path / "driver").mkdir()
+    (tmp_path / "hook").mkdir()
+    # A node would wait two minutes for the store, in case it is only late.
+    (tmp_path / "hook/sitecustomize.py").write_text(
+        "import sys\nif 'default_worker' in ' '.join(sys.orig_argv):\n"
+        "    import orchestrator.store.store as store\n    store.SECONDS_TO_APPEAR = 1"
     )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert (tmp_path / "notes").read_text() == "cuda 0 0.5\n"
+    path = os.pathsep.join([str(tmp_path / "hook"), os.environ.get("PYTHONPATH", "")])
+    apart = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path / "driver"]
+    spec, out = write_study(tmp_path, "seeds: [0]"), tmp_path / "out"
+    assert "cannot join" in finish(start("run", spec, "--results", out, "--address", "127.0.0.1:9"), 2)
+    with Nodes(prefix=apart, PYTHONPATH=path, GLOO_SOCKET_IFNAME="nonesuch0") as nodes:
+        nodes.add(2, num_gpus=1)
+        on_cpus = "--set=resources.gpus=0"
+        said = finish(nodes.run(spec, tmp_path / "driver/out", on_cpus), 2)
+        assert f"cannot reach {tmp_path / 'driver/out'}" in said
+        said = finish(nodes.run(spec, out, on_cpus, "--set=resources.workers=2"), 1)
+        assert "cannot form their group" in said and "nonesuch0" in said
+        if not torch.cuda.is_available():  # the node only declares its GPU
+            said = finish(nodes.run(spec, out, "--set=resources.gpus=0.5"), 1)
+            assert "cannot use the GPU" in said and "--gpus none" in said

@@ -5,6 +5,8 @@ import json
 import os
 import re
 import signal
+import subprocess
+import sys
 import urllib.error
 import urllib.request
 import uuid
@@ -14,7 +16,8 @@ import psutil
 import pytest
 
 from orchestrator.store import Store
-from tests.studying import debug_run, finish, scores, start, wait_until, weights, write_study
+from orchestrator.store.versions import sound_versions
+from tests.studying import debug_run, finish, record, scores, start, wait_until, weights, write_study
 
 pytestmark = pytest.mark.ray
 
@@ -80,7 +83,8 @@ def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
         tmp_path / "out",
         env=environment | {"RAY_ADDRESS": "127.0.0.1:9"},
     )
-    url, token = re.search(r"(http://[\d.:]+).*token (\w+)", process.stdout.readline()).groups()
+    line = next(line for line in process.stdout if line.startswith("Dashboard"))
+    url, actor, token = re.search(r"(http://[\d.:]+)/#/actors/(\w+).*token (\w+)", line).groups()
     wait_until((tmp_path / "orders.waiting").exists, process)
 
     listening = {
@@ -90,10 +94,12 @@ def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
         if each.status == "LISTEN"
     }
     assert listening
-    cleaner = next(child for child in marked(environment) if "GroupCleaner" in " ".join(child.cmdline()))
     server = next(child for child in marked(environment) if child.name() == "gcs_server")
     ports = {each.laddr.port for each in server.net_connections() if each.status == "LISTEN"}
-    assert int(cleaner.environ()["RAY_ADDRESS"].rpartition(":")[2]) in ports
+    assert {int(child.environ()["RAY_ADDRESS"].rpartition(":")[2]) for child in marked(environment)} <= {
+        9,
+        *ports,
+    }
     assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening), listening
     with pytest.raises(urllib.error.HTTPError, match="401"):
         get(f"{url}/api/v0/tasks")
@@ -101,15 +107,19 @@ def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
     def tasks():
         listed = json.loads(get(f"{url}/api/v0/tasks?limit=5000", token))["data"]["result"]["result"]
         runs = {task["name"]: task for task in listed if task["name"].startswith("study /")}
-        return runs if sorted(task["state"] for task in runs.values()) == ["FINISHED", "RUNNING"] else None
+        return (
+            runs
+            if sorted(task["state"] for task in runs.values()) == ["FINISHED"] * 3 + ["RUNNING"]
+            else None
+        )
 
-    done = wait_until(tasks, process)["study / Pair / seed 7 / epochs 1-4"]
-    assert "epoch 4 of 4" in get(
-        f"{url}/api/v0/logs/file?task_id={done['task_id']}&suffix=out&lines=100", token
+    assert wait_until(tasks, process)["study / Slow pair / seed 7 / epochs 2-4"]["state"] == "RUNNING"
+    assert "study / Pair / seed 7: epoch 4 of 4" in get(
+        f"{url}/api/v0/logs/file?actor_id={actor}&suffix=out&lines=100", token
     )
     wait_until((tmp_path / "out/study/table.md").exists, process)
     status = finish(start("status", tmp_path / "out/study"))
-    assert "1 done, 1 running" in status
+    assert re.search("1 done, 1 (running|stalled)", status)
     assert "already running" in finish(
         start("run", tmp_path / "study.yaml", "--results", tmp_path / "out"), 2
     )
@@ -133,9 +143,15 @@ def test_a_failing_run_fails_alone_and_says_why(tmp_path):
     plugins: [faulty.py]
     variants:
       Bad: {loss: {name: faulty}, grid: {loss.always: [die, raise, nan, memory]}}
+      Stuck: {loss: {name: faulty, always: wait}, resources: {stall_minutes: 0.3}}
+      Slow: {loss: {name: faulty, always: dawdle}, resources: {stall_minutes: 0.1}}
       Good:
     """
-    output = finish(start("run", write_study(tmp_path, text), "--results", tmp_path / "out"), 1)
+    process = start("run", write_study(tmp_path, text), "--results", tmp_path / "out")
+    wait_until((tmp_path / "orders.waiting").exists, process)
+    wait_until(lambda: "stalled Stuck / seed 0" in finish(start("status", tmp_path / "out")), process)
+    output = finish(process, 1)
+    assert "Failed: Stuck / seed 0. It stalled in epoch 1" in output
     reasons = dict(re.findall(r"Failed: Bad \(always=(\w+)\) / seed 0\. (.*)", output))
     assert "worker died 3 times" in reasons["die"]
     assert "ZeroDivisionError: a slip in the plugin (faulty.py:" in reasons["raise"]
@@ -143,7 +159,7 @@ def test_a_failing_run_fails_alone_and_says_why(tmp_path):
     assert "Out of memory" in reasons["memory"]
     assert "Traceback" not in output
     assert "pid=" not in output.replace(reasons["die"], "")
-    assert {key[0] for key, value in scores(tmp_path / "out").items() if value} == {"Good"}
+    assert {key[0] for key, value in scores(tmp_path / "out").items() if value} == {"Good", "Slow"}
 
 
 def test_a_search_on_tune_survives_kills_and_equals_one_in_process(tmp_path, environment):
@@ -159,8 +175,7 @@ def test_a_search_on_tune_survives_kills_and_equals_one_in_process(tmp_path, env
     assert debug_run(spec, tmp_path / "clean") == 0
 
     def trials():
-        study = Store(out).find_study("study")
-        return len(study.searches[0].trials) if study else 0
+        return sum(len(study.searches[0].trials) for study in sound_versions(Store(out), "study"))
 
     process = start("run", spec, "--results", out, env=environment, start_new_session=True)
     wait_until(lambda: trials() >= 1, process)
@@ -178,7 +193,56 @@ def test_a_search_on_tune_survives_kills_and_equals_one_in_process(tmp_path, env
     (tmp_path / "orders").write_text("die")
     finish(start("run", spec, "--results", out, env=environment))
     assert not (tmp_path / "orders").exists()
-    assert Store(out).study("study").searches == Store(tmp_path / "clean").study("study").searches
+    assert record(out).searches == record(tmp_path / "clean").searches
     assert weights(out) == weights(tmp_path / "clean")
     assert scores(out) == scores(tmp_path / "clean")
     assert (tmp_path / "outside.log").read_text() == ""
+
+
+SCRIPT = """
+import os, signal, sys
+from pathlib import Path
+import orchestrator
+
+before = dict(os.environ), signal.getsignal(signal.SIGTERM), os.getcwd()
+spec = {"extends": "recipe.yaml", "plugins": [Path("code/mine.py")], "base": {"loss": {"name": "mine"}}}
+tables = []
+for margin in (0.1, 0.5):
+    Path("code/helper.py").write_text(f"MARGIN = {margin}")
+    arguments = {"results": "out", "overrides": {"seeds": [3], "train.epochs": 2}}
+    assert orchestrator.plan_study(spec, **arguments).epochs_to_train == 2
+    tables.append(orchestrator.run_study(spec, **arguments).runs)
+    assert orchestrator.plan_study(spec, **arguments).epochs_to_train == 0
+    assert tables[-1].equals(orchestrator.load_results("out/study").runs)
+assert not tables[0].equals(tables[1])
+assert "ray" not in sys.modules
+assert before[1:] == (signal.getsignal(signal.SIGTERM), os.getcwd())
+assert not [name for name in os.environ.keys() - before[0].keys() if "RAY" in name]
+assert os.environ["HOME"] == before[0]["HOME"]
+"""
+# No worker has this folder on its path, so the helper can only come from the driver.
+PLUGIN = """
+from fairtrain.losses import LOSSES, MarginLoss
+
+@LOSSES.register("mine")
+class Mine(MarginLoss):
+    def margin(self, cosines):
+        import helper
+        return cosines - helper.MARGIN
+"""
+
+
+def test_a_script_runs_studies_one_after_another(tmp_path, environment):
+    write_study(tmp_path, "")
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/mine.py").write_text(PLUGIN)
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert not psutil.wait_procs(marked(environment), timeout=3)[1]

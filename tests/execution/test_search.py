@@ -1,16 +1,17 @@
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from orchestrator import load_results
-from orchestrator.execution.messages import TrialReport
-from orchestrator.execution.optimiser import Optimiser
 from orchestrator.execution.session import Session
-from orchestrator.spec.search import Search
+from orchestrator.messages import TrialReport
+from orchestrator.search.optimiser import Optimiser
 from orchestrator.store import Store
 from orchestrator.store.records import Objective, SearchRecord
-from tests.studying import call, debug_run, scores, write_faces, write_study
+from tests import studying
+from tests.studying import call, debug_run, epochs_trained, scores, stored, write_faces, write_study
 
 SEARCH = """
 seeds: [0, 1]
@@ -25,7 +26,7 @@ variants:
 
 
 def search(results):
-    return Store(results).study("study").searches[0]
+    return studying.record(results).searches[0]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def finished(tmp_path_factory):
 
 
 def test_the_best_trial_becomes_a_row_with_every_seed(finished):
-    record, study = search(finished), Store(finished).study("study")
+    record, study = search(finished), studying.record(finished)
     best = max((trial for trial in record.trials if trial.values), key=lambda trial: trial.values[0])
     assert [trial.number for trial in record.trials] == list(range(8))
     assert {trial.state for trial in record.trials} == {"complete", "pruned"}
@@ -45,11 +46,105 @@ def test_the_best_trial_becomes_a_row_with_every_seed(finished):
     assert [run.seed for run in study.runs if run.row == study.rows[1].name] == [0, 1]
 
 
-def test_trials_leave_only_the_checkpoints_that_are_needed(finished):
-    store = Store(finished)
-    needed = {key for run in store.study("study").runs for key in [run.state, *run.forks]}
-    needed |= {trial.states[0] for trial in search(finished).trials if trial.values}
-    assert {path.name for path in store.checkpoints.folder.iterdir()} <= needed
+def test_gc_leaves_each_trial_its_last_state(tmp_path, finished):
+    shutil.copytree(finished, out := tmp_path / "out")
+    assert call("gc", out, "--delete") == 0
+    assert len(stored(out, "checkpoints")) == len(stored(finished, "checkpoints"))
+    assert call("gc", out, "--delete", "--forks") == 0
+    needed = {run.state for run in studying.record(out).runs} | {
+        trial.reached[0] for trial in search(out).trials
+    }
+    assert {path.stem for path in stored(out, "checkpoints")} == needed
+
+
+def test_an_override_costs_a_finished_search_nothing(tmp_path, finished, capsys):
+    shutil.copytree(finished, out := tmp_path / "out")
+    spec = write_study(tmp_path, SEARCH)
+    assert debug_run(spec, out, "--set", "train.epochs=2") == 0
+    assert call("gc", out, "--delete") == 0
+    capsys.readouterr()
+    assert debug_run(spec, out) == 0
+    assert "/ seed" not in capsys.readouterr().out
+    assert search(out) == search(finished)
+    assert (out / "study/table.md").read_text() == (finished / "study/table.md").read_text()
+
+
+def test_another_objective_trains_no_epoch_again(tmp_path, capsys):
+    text = "seeds: [0]\nsearch: {trials: 6, batch: 2, sampler: random, objective: GOAL, "
+    text += "space: {train.lr: {low: 1e-4, high: 1, log: true}}}"
+    lines = []
+    for goal in ("tar", "atpr@0.1"):
+        assert debug_run(write_study(tmp_path, text.replace("GOAL", goal)), tmp_path / "out") == 0
+        lines += [line for line in capsys.readouterr().out.splitlines() if "/ epochs" in line]
+    assert len(lines) == len(set(lines))
+    assert debug_run(tmp_path / "study.yaml", tmp_path / "fresh") == 0
+    assert search(tmp_path / "out") == search(tmp_path / "fresh")
+
+
+def test_what_a_search_writes_grows_with_its_trials_alone(tmp_path, monkeypatch):
+    names, put = [], Store.put
+    monkeypatch.setattr(
+        Store, "put", lambda self, name, content: names.append(name) or put(self, name, content)
+    )
+    assert debug_run(write_study(tmp_path, SEARCH), tmp_path / "out") == 0
+    kinds = Counter(name.partition("/")[0] for name in names)
+    assert (kinds["versions"], kinds["trials"]) == (2, 2 * 8)
+
+
+@pytest.mark.parametrize("objective", ["ifpr_std", "{metric: tar, group: Std}", "inter", "fpr_ratio", "tar"])
+def test_no_search_is_won_by_a_network_that_recognises_nobody(tmp_path, capsys, objective):
+    (tmp_path / "broken.py").write_text("""
+import torch
+from fairtrain.registry import MODELS
+
+@MODELS.register("broken")
+class Broken(MODELS["small"]):
+    class Settings(MODELS["small"].Settings):
+        fault: str = "none"
+
+    def project(self, features):
+        embeddings = super().project(features)
+        if self.training or self.settings.fault == "none":
+            return embeddings
+        if self.settings.fault == "noise":
+            draws = torch.Generator().manual_seed(int(features.sum()))
+            return torch.randn(embeddings.shape, generator=draws)
+        return embeddings * 0 + float(self.settings.fault)
+""")
+    text = (
+        "seeds: [0]\nplugins: [broken.py]\nbase: {model: {name: broken}}\nsearch: {trials: 24, pruner: none, "
+    )
+    text += f"sampler: random, objective: {objective}, space: {{model.fault: ['1', '0', nan, noise, none]}}}}"
+    assert debug_run(write_study(tmp_path, text), tmp_path / "out") == 0
+    record = search(tmp_path / "out")
+    assert {trial.point["model.fault"] for trial in record.trials} == {"1", "0", "nan", "noise", "none"}
+    assert record.trials[record.winner].point == {"model.fault": "none"}
+    assert {trial.point["model.fault"] for trial in record.trials if trial.values} <= {
+        "none",
+        "noise" * (objective == "tar"),
+    }
+
+
+def test_a_search_in_which_all_diverge_says_so(tmp_path, capsys):
+    text = "seeds: [0]\nplugins: [faulty.py]\nbase: {loss: {name: faulty, always: nan}}\n"
+    assert (
+        debug_run(
+            write_study(tmp_path, text + "search: {trials: 2, space: {train.lr: [1, 2]}}"), tmp_path / "out"
+        )
+        == 1
+    )
+    assert (
+        "each of its 2 trials was ruled out, because it diverged"
+        in (tmp_path / "out/study/table.md").read_text()
+    )
+
+
+def test_a_study_that_would_select_on_its_test_people_is_refused(tmp_path, capsys):
+    write_faces(tmp_path / "train")
+    write_faces(tmp_path / "test", 1)
+    spec = write_study(tmp_path, SEARCH + "base: {data: {source: train, test: test, validation: test}}")
+    assert debug_run(spec, tmp_path / "out") == 2
+    assert "select on its test people" in capsys.readouterr().err
 
 
 def test_an_interrupted_and_extended_search_is_the_same_search(tmp_path, finished, monkeypatch, capsys):
@@ -105,7 +200,7 @@ def test_a_constraint_picks_from_the_front_of_seed_averages(tmp_path, capsys):
         i for i, a in enumerate(points) if not any(b != a and b[0] <= a[0] and b[1] <= a[1] for b in points)
     ]
     assert (record.front, record.winner) == (front, points.index(min(points)))
-    name = Store(tmp_path / "out").study("study").rows[1].name
+    name = studying.record(tmp_path / "out").rows[1].name
     by_seed = [float(scores(tmp_path / "out")[name, seed, "validation", "tar", "Avg"]) for seed in "01"]
     assert record.trials[record.winner].values[1] == pytest.approx(np.mean(by_seed))
 
@@ -141,7 +236,7 @@ def test_the_order_in_which_trials_end_changes_nothing():
             "context": "",
         }
         record = SearchRecord(variant="", space=space, objectives=[objective], budget=24, **empty)
-        optimiser, ended = Optimiser(Search(space={"x": [0]}), record), {}
+        optimiser, ended = Optimiser(record), {}
         while batch := optimiser.ask():
             for number in order(batch):
                 for epoch in (1, 2):
@@ -178,5 +273,6 @@ def test_gc_spares_an_interrupted_trial(tmp_path, capsys):
     (tmp_path / "orders").write_text("raise")
     assert debug_run(spec, tmp_path / "out") == 1
     assert call("gc", tmp_path / "out", "--delete") == 0
+    capsys.readouterr()
     assert debug_run(spec, tmp_path / "out") == 0
-    assert "trial 0 / seed 0 / epochs 2-4" in capsys.readouterr().out
+    assert epochs_trained(capsys) == 3

@@ -1,12 +1,13 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from orchestrator import load_results, plan_study
 from orchestrator.plan import code
-from orchestrator.plan.capacity import Capacity, Machine, Shape
-from orchestrator.spec.schema import Resources
-from orchestrator.store import Store
-from tests.studying import ROOT, call, debug_run, scores, weights, write_faces, write_study
+from orchestrator.plan.capacity import Capacity, Machine, Scaling
+from orchestrator.spec.plugins import Plugins
+from tests.studying import ROOT, call, debug_run, record, scores, stored, weights, write_faces, write_study
 
 PARTITIONS = """
 seeds: [0]
@@ -83,7 +84,7 @@ def test_editing_a_loss_is_noticed_and_can_be_accepted(tmp_path, plan):
     )
     assert debug_run(spec, tmp_path / "out") == 0
     before = scores(tmp_path / "out")
-    plugin, runs = tmp_path / "faulty.py", Store(tmp_path / "out").study("study").runs
+    plugin, runs = tmp_path / "faulty.py", record(tmp_path / "out").runs
     plugin.write_text(
         '"""A docstring."""\n# A comment.\n' + plugin.read_text().replace("steps = 0", "steps  =  (0)")
     )
@@ -99,7 +100,7 @@ def test_editing_a_loss_is_noticed_and_can_be_accepted(tmp_path, plan):
     (tmp_path / "orders").write_text("raise")  # as when the user reads the advice, and stops the run
     assert debug_run(spec, tmp_path / "out") == 1
     assert debug_run(spec, tmp_path / "out", "--accept-code") == 0
-    assert Store(tmp_path / "out").study("study").runs == runs
+    assert [run.state for run in record(tmp_path / "out").runs] == [run.state for run in runs]
     assert plan(spec)["epochs_to_train"] == 0
     assert scores(tmp_path / "out") == before
 
@@ -125,39 +126,62 @@ def test_an_edit_changes_the_fingerprints_of_its_users_alone(monkeypatch, module
         "model iresnet50",
         "protocol tar",
     ]
-    read = code._source
-
-    def fingerprints():
-        code._fixed_digest.cache_clear()
-        code._class_digest.cache_clear()
-        return {part: code.fingerprint(part) for part in parts}
-
-    assert read(f"fairtrain.{module}")
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            code, "_source", lambda name: read(name) + b"\nedited = 1" * (name == f"fairtrain.{module}")
-        )
-        edited = fingerprints()
-    assert {part for part, value in fingerprints().items() if edited[part] != value} == affected
+    before = code.Code(Plugins())
+    before = {part: before[part].hash for part in parts}
+    name = f"fairtrain.{module}"
+    monkeypatch.setitem(code.SOURCES, name, code.SOURCES[name] + b"\nedited = 1")
+    assert {part for part in parts if code.Code(Plugins())[part].hash != before[part]} == affected
 
 
-def test_resources_fill_in_and_pack():
+def test_resources_fill_in_and_are_counted():
     cluster = Capacity((Machine(4, 0), Machine(32, 2, frozenset({"A100"})), Machine(8, 2)))
-    assert cluster.shape(Resources()) == Shape(1, 4, 1)
-    assert cluster.shape(Resources(gpus=0.25)) == Shape(1, 1, 0.25)
-    assert cluster.room(Shape(1, 1, 0.25)) == 16
-    assert cluster.room(Shape(1, 1, 0.6)) == 4
-    assert cluster.room(Shape(3, 1, 1)) == 1
-    assert cluster.room(Shape(1, 1, 1, "A100"), beside=[Shape(1, 1, 1)]) == 1
-    assert "5 workers" in cluster.shortfall(Shape(5, 1, 1))
+    assert cluster.resolve(Scaling()) == Scaling(1, 4, 1)
+    assert cluster.resolve(Scaling(gpus=0.25)) == Scaling(1, 1, 0.25)
+    assert cluster.room(Scaling(1, 1, 0.25)) == 16
+    assert cluster.room(Scaling(1, 1, 0.6)) == 4
+    assert cluster.room(Scaling(3, 1, 1)) == 1
+    assert cluster.room(Scaling(1, 1, 1, "A100")) == 2
+    assert "5 workers" in cluster.shortfall(Scaling(5, 1, 1))
+
+
+def test_a_plan_does_not_depend_on_the_machine_that_asks(tmp_path, monkeypatch, capsys):
+    spec, out = (
+        write_study(tmp_path, "seeds: [0]\nbase: {train: {precision: mixed}, resources: {gpus: 1}}"),
+        tmp_path / "out",
+    )
+    assert debug_run(spec, out) == 2
+    assert "--gpus none" in capsys.readouterr().err
+    assert debug_run(spec, out, "--gpus", "none") == 0
+    assert json.loads((out / "study/study.json").read_text())["environments"][0]["precision"] == "float32"
+    here = plan_study(spec, out)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 8)
+    assert plan_study(spec, out) == here
+    assert (here.runs_done, here.epochs_to_train) == (1, 0)
+    assert plan_study(spec, out, {"resources.workers": 4}).epochs_to_train == 4
+
+
+def test_a_probe_measures_the_steady_rate_of_a_loader_that_reads_ahead(tmp_path, monkeypatch):
+    """On a made-up clock, four threads deliver four batches every 0.2 s, and five are there at the start."""
+    clock = [0.0]
+
+    def epoch(self):
+        for step in range(100):
+            clock[0] += 0.2 if step >= 5 and step % 4 == 1 else 0
+            yield
+
+    monkeypatch.setattr("fairtrain.data.loading.default_threads", lambda device: 4)
+    monkeypatch.setattr("fairtrain.training.trainer.Trainer.train_epoch", epoch)
+    monkeypatch.setattr("orchestrator.plan.probe.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    cost = plan_study(write_study(tmp_path, "seeds: [0]"), tmp_path / "out", probe=True).cost
+    assert cost.device_hours * 3600 == pytest.approx(4 * 12 * 0.05)
 
 
 def test_a_probe_prices_the_missing_work(tmp_path, plan):
     spec = write_study(tmp_path, "seeds: [0]")
     cost = plan(spec, "--probe")["cost"]
     assert debug_run(spec, tmp_path / "out") == 0
-    stored = sum(path.stat().st_size for path in (tmp_path / "out/.store/checkpoints").iterdir())
-    assert cost["disk_bytes"] == pytest.approx(stored, rel=0.1)
+    size = sum(path.stat().st_size for path in stored(tmp_path / "out", "checkpoints"))
+    assert cost["disk_bytes"] == pytest.approx(size, rel=0.1)
     assert cost["device_hours"] > 0
     assert plan(spec, "--probe")["cost"]["device_hours"] == 0
 
@@ -172,11 +196,12 @@ def test_moving_or_relabelling_data_trains_nothing_and_editing_it_does(tmp_path,
     write_faces(tmp_path / "faces")
     assert debug_run(study("faces", "young"), tmp_path / "out") == 0
     (tmp_path / "faces").rename(tmp_path / "moved")
-    spec, store = study("moved", "old"), Store(tmp_path / "out")
+    spec = study("moved", "old")
     assert plan(spec)["epochs_to_train"] == 0
     assert debug_run(spec, tmp_path / "out") == 0
-    link = next(link for link in store.study("study").runs[0].scores if link.protocol == "partition_makeup")
-    assert json.loads(store.arrays(link.key)["makeups"][0]) == {"age": {"old": [9, 9]}}
+    results = load_results(tmp_path / "out/study")
+    link = next(link for link in results.study.runs[0].scores if link.protocol == "partition_makeup")
+    assert json.loads(results.arrays(link.key)["makeups"][0]) == {"age": {"old": [9, 9]}}
 
     for person in (tmp_path / "moved").iterdir():
         first, second = sorted(person.iterdir())[:2]

@@ -2,13 +2,18 @@
 
 import csv
 import io
+from pathlib import Path
 
 from rich.console import Console
 
 from benchmarks.report import PROVENANCE, group_scores, planned_study
+from orchestrator.cli.app import execute
 from orchestrator.layout import Figure, Table
+from orchestrator.report.outputs import write_outputs
+from orchestrator.report.results import Results
 from orchestrator.report.terminal import terminal_table
 from orchestrator.store.records import ScoreRecord, SearchRecord, StateRecord
+from orchestrator.store.versions import write_study
 
 NASTY = "=1+1 <b>&_%"
 HISTORY = [
@@ -36,9 +41,9 @@ def put_study(store, values=KNOWN, table=None, figures=(), metric="tar", **field
     for run in study.runs:
         if (scores := values[run.row][run.seed]) is not None:
             scores = group_scores(metric, scores) if isinstance(scores, dict) else scores
-            store.put_scores(run.scores[0].key, ScoreRecord(scores=scores, provenance=PROVENANCE))
-            store.put_state(run.state, StateRecord(history=HISTORY, provenance=PROVENANCE))
-    store.put_study(study)
+            store.write(f"scores/{run.scores[0].key}", ScoreRecord(scores=scores, provenance=PROVENANCE))
+            store.write(f"states/{run.state}", StateRecord(history=HISTORY, provenance=PROVENANCE))
+    write_study(store, study)
     return study
 
 
@@ -75,6 +80,20 @@ def search(**fields):
     )
 
 
+def outputs(store):
+    """The folder of the study `s`."""
+    return Path(str(store), "s")
+
+
+def write_report(store):
+    write_outputs(Results(store, "s"))
+
+
+def export_file(store, format):
+    assert execute(["export", str(outputs(store)), "--format", format]) == 0
+    return outputs(store) / f"table.{format}"
+
+
 def read_csv(path):
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
@@ -82,5 +101,5 @@ def read_csv(path):
 
 def printed(store, width=80):
     console = Console(width=width, file=io.StringIO())
-    console.print(terminal_table(store, "s"))
+    console.print(terminal_table(Results(store, "s")))
     return console.file.getvalue()

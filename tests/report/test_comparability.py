@@ -7,14 +7,15 @@ from orchestrator.report.comparison import difference_sheets, finding
 from orchestrator.report.figures import overview
 from orchestrator.report.figures.style import NothingToDraw
 from orchestrator.report.table import build_table
-from tests.report.stores import KNOWN, put_study
+from orchestrator.store.versions import write_study
+from tests.report.stores import KNOWN, outputs, put_study
 
 THREE = KNOWN | {"Other": KNOWN["Better"]}
 
 
 def results_of(store, study):
-    store.put_study(study)
-    return load_results(store.results / "s")
+    write_study(store, study)
+    return load_results(outputs(store))
 
 
 def scored(store, values, **other):

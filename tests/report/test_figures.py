@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from orchestrator.report.figures import faces, identities, overview, partitions
 from orchestrator.report.figures.style import NothingToDraw
 from orchestrator.report.results import Results
 from orchestrator.store.records import ScoreLink, ScoreRecord
+from orchestrator.store.versions import write_study
 from tests.report.stores import put_study
 
 IMAGES = np.zeros((2, 8, 8, 3), np.uint8)
@@ -23,8 +25,10 @@ def axes(store, draw, figure, protocol=None, arrays=None, generated=True):
     for run in study.runs:
         if protocol:
             run.scores.append(ScoreLink(key=run.state, split="test", protocol=protocol, rate=None, epoch=10))
-            store.put_scores(run.state, ScoreRecord(scores=[], provenance=PROVENANCE), arrays(run))
-    store.put_study(study)
+            store.write(f"scores/{run.state}", ScoreRecord(scores=[], provenance=PROVENANCE))
+            np.savez(content := io.BytesIO(), **arrays(run))
+            store.put(f"arrays/{run.state}", content.getvalue())
+    write_study(store, study)
     results = Results(store, "s")
     return draw(results, results.figures[0]).figure.axes
 

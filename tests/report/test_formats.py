@@ -10,8 +10,10 @@ from markdown_it import MarkdownIt
 
 from fairtrain.errors import InputError
 from orchestrator.report.export import FORMATS, export_table
+from orchestrator.report.results import Results
 from orchestrator.store import Store
-from tests.report.stores import KNOWN, NASTY, put_study, read_csv
+from tests.report.stores import KNOWN, NASTY, export_file, outputs, put_study, read_csv
+from tests.studying import call
 
 NAMES = ["Base", NASTY, "{=A1}", "[a] *b* _c_ |d| $e$ #f ~g^ \\h --i λ=1 é"]
 
@@ -23,7 +25,7 @@ def exported(tmp_path_factory):
     put_study(
         store, dict.fromkeys(NAMES, KNOWN["Better"]) | {"Base": KNOWN["Base"]}, {"published": published}
     )
-    return {format: export_table(store, "s", format) for format in FORMATS}
+    return {format: export_file(store, format) for format in FORMATS}
 
 
 def test_flat_formats_keep_names_numbers_and_the_note_on_generated_faces(exported):
@@ -53,9 +55,14 @@ def test_markdown_renders_each_name_as_it_was_written(exported):
     assert "generated faces" in rendered and "Published numbers" in rendered
 
 
-@pytest.mark.skipif(
-    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX and poppler"
-)
+def has_latex():
+    if not all(map(shutil.which, ("pdflatex", "kpsewhich", "pdftotext"))):
+        return False
+    styles = ["booktabs.sty", "graphicx.sty", "lmodern.sty"]
+    return subprocess.run(["kpsewhich", *styles], capture_output=True).returncode == 0
+
+
+@pytest.mark.skipif(not has_latex(), reason="needs poppler, and LaTeX with booktabs, graphicx and lmodern")
 @pytest.mark.parametrize("packages", ["booktabs", "booktabs,graphicx"])
 def test_latex_compiles_inside_and_outside_a_float(exported, tmp_path, packages):
     shutil.copy(exported["tex"], tmp_path)
@@ -76,9 +83,9 @@ def test_latex_compiles_inside_and_outside_a_float(exported, tmp_path, packages)
         assert b"Overfull" not in run.stdout
 
 
-def test_export_refuses_an_unknown_format_and_a_folder(store, tmp_path):
+def test_export_refuses_an_unknown_format_and_a_folder(store, tmp_path, capsys):
     put_study(store)
     with pytest.raises(InputError, match='Did you mean "xlsx"'):
-        export_table(store, "s", "xls")
-    with pytest.raises(InputError, match="is a folder"):
-        export_table(store, "s", "md", tmp_path)
+        export_table(Results(store, "s"), "xls")
+    assert call("export", outputs(store), "--format", "md", "--output", tmp_path) == 2
+    assert "is a folder" in capsys.readouterr().err

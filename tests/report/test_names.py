@@ -10,11 +10,11 @@ import pytest
 from fairtrain.scores import group_label
 from fairtrain.spreadsheet import as_text
 from orchestrator import load_results
-from orchestrator.report.export import FORMATS, export_table
-from orchestrator.report.outputs import write_outputs
+from orchestrator.report.export import FORMATS
 from orchestrator.report.table import build_table
 from orchestrator.store.records import StoredScore
-from tests.report.stores import KNOWN, put_study, read_csv, search
+from orchestrator.store.versions import write_study
+from tests.report.stores import KNOWN, export_file, outputs, put_study, read_csv, search, write_report
 
 FORMULAS = ["=A1", "+ mixup", "-x", "@a", "\tb", "\rc", " =d"]
 GROUPS = [
@@ -38,9 +38,9 @@ def test_no_csv_file_holds_a_formula_and_numbers_stay_numbers(store):
     for run in study.runs:
         run.scores[0].prefix = "-set/"
     study.data[0].generated = False
-    store.put_study(study)
-    write_outputs(store, "s")
-    folder = store.results / "s"
+    write_study(store, study)
+    write_report(store)
+    folder = outputs(store)
     for name in ("table.csv", "runs.csv", "differences.csv"):
         with (folder / name).open(newline="", encoding="utf-8") as file:
             cells = {cell for line in csv.reader(file) for cell in line}
@@ -53,7 +53,7 @@ def test_no_csv_file_holds_a_formula_and_numbers_stay_numbers(store):
 def test_every_group_has_its_own_columns_in_every_format(store):
     values = {group_label(name): (index + 1) / 100 for index, name in enumerate(GROUPS)}
     put_study(store, {"Base": [values, values]})
-    files = {format: export_table(store, "s", format) for format in FORMATS}
+    files = {format: export_file(store, format) for format in FORMATS}
     as_json = json.loads(files["json"].read_bytes())
     keys = {column["group"]: column["key"] for column in as_json["columns"]}
     assert len(keys) == len(GROUPS) + 3 and (keys["A"], keys["Avg"]) == ("tar A", "tar Avg")
@@ -73,7 +73,7 @@ def test_every_group_has_its_own_columns_in_every_format(store):
 def test_metrics_with_one_label_get_headings_of_their_own(store):
     scores = [StoredScore(metric=name, group="All", value=0.5) for name in ("accuracy", "accuracy_fine")]
     put_study(store, {"Base": [scores]}, {"columns": ["accuracy", "accuracy_fine"]})
-    headings = [column.heading for column in build_table(load_results(store.results / "s")).columns]
+    headings = [column.heading for column in build_table(load_results(outputs(store))).columns]
     assert headings == ["Accuracy (%), accuracy", "Accuracy (%), accuracy_fine"]
 
 
@@ -82,21 +82,21 @@ def test_a_heading_says_if_the_set_cannot_resolve_its_rate(store, label, start):
     note = "Too few impostor pairs (60) for a rate of 0.001: the threshold is the highest impostor score."
     score = StoredScore(metric="tar", group="All", value=0.5, note=note)
     put_study(store, {"Base": [[score]]}, {"columns": [{"metric": "tar", "label": label}]})
-    table = build_table(load_results(store.results / "s"))
+    table = build_table(load_results(outputs(store)))
     assert table.columns[0].heading == f"{start}, too few pairs" and note in table.ours.notes[-1]
 
 
 def test_a_published_method_that_is_listed_twice_keeps_both_lines(store):
     rows = [{"method": "ArcFace", "avg": value} for value in ("1", "2")]
     put_study(store, table={"published": {"source": "A paper", "rows": rows}})
-    published = json.loads(export_table(store, "s", "json").read_bytes())["published"]
+    published = json.loads(export_file(store, "json").read_bytes())["published"]
     assert published["rows"] == {"ArcFace": ["1"], "ArcFace (2)": ["2"]}
 
 
 def test_rows_with_one_file_name_get_their_own_tensorboard_folders(store):
     put_study(store, dict.fromkeys(["a/b", "a b", "..", "?"], KNOWN["Base"][:1]))
-    write_outputs(store, "s")
-    assert len(list((store.results / "s/tensorboard").glob("*/seed-0/*"))) == 4
+    write_report(store)
+    assert len(list((outputs(store) / "tensorboard").glob("*/seed-0/*"))) == 4
 
 
 @pytest.mark.parametrize(
@@ -107,4 +107,4 @@ def test_searched_values_of_any_kind_stay_distinct_in_the_trials_frame(store, ch
     for trial in record.trials:
         trial.point["method.kind"] = choices[trial.number % len(choices)]
     put_study(store, searches=[record])
-    assert load_results(store.results / "s").trials["method.kind"].n_unique() == len(choices)
+    assert load_results(outputs(store)).trials["method.kind"].n_unique() == len(choices)

@@ -12,17 +12,16 @@ import pytest
 
 import orchestrator
 from fairtrain.errors import InputError
-from orchestrator.report.outputs import write_outputs
 from orchestrator.store import Store
-from tests.report.stores import KNOWN, NASTY, put_study, read_csv, search
+from tests.report.stores import KNOWN, NASTY, outputs, put_study, read_csv, search, write_report
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("results"))
     put_study(store, {"Base": KNOWN["Base"], NASTY: KNOWN["Better"]}, searches=[search()])
-    write_outputs(store, "s")
-    return store.results / "s"
+    write_report(store)
+    return outputs(store)
 
 
 def test_runs_and_differences_have_exactly_their_columns(folder):
@@ -88,7 +87,7 @@ def test_a_rebuild_repeats_no_event_and_draws_only_what_is_gone(folder):
         }
 
     before = stamps()
-    write_outputs(Store(folder.parent), "s")
+    write_report(Store(folder.parent))
     assert stamps() == before and len(list(folder.rglob("events*"))) == 6
     (file,) = folder.glob("tensorboard/1-Base/seed-0/*")
     content, losses = file.read_bytes(), []
@@ -102,14 +101,14 @@ def test_a_rebuild_repeats_no_event_and_draws_only_what_is_gone(folder):
 
 def test_stale_outputs_go_and_the_users_files_stay(store):
     put_study(store, {"Old": KNOWN["Base"]}, figures=[{"kind": "epsilon"}])
-    write_outputs(store, "s")
-    folder = store.results / "s"
+    write_report(store)
+    folder = outputs(store)
     own = [folder / "figures/mine.png", folder / "notes.txt", folder / "tensorboard/1-Old/seed-0/mine"]
     assert (folder / "figures/epsilon.pdf").exists()
     for path in own:
         path.write_text("mine")
     put_study(store, {"New": KNOWN["Base"]})
-    write_outputs(store, "s")
+    write_report(store)
     assert not list(folder.glob("figures/epsilon.*")) and all(path.exists() for path in own)
     assert {path.parts[-3] for path in folder.rglob("events*")} == {"1-New"}
 
@@ -120,22 +119,22 @@ def test_a_study_with_nothing_finished_still_has_its_outputs(store, values):
     put_study(
         store, values, figures=[{"kind": "hard_pairs"}, {"kind": "sweep", "x": "a.b"}], searches=[unstarted]
     )
-    write_outputs(store, "s")
-    page = (store.results / "s/report.html").read_text(encoding="utf-8")
+    write_report(store)
+    page = (outputs(store) / "report.html").read_text(encoding="utf-8")
     assert "No test score is available yet" in page and "sweep is not drawn" in page and "no row yet" in page
-    assert (store.results / "s/runs.csv").read_text() == "row,seed,split,metric,group,value\n"
+    assert (outputs(store) / "runs.csv").read_text() == "row,seed,split,metric,group,value\n"
 
 
 def test_a_draft_is_light_and_importing_the_package_is_lighter(store):
     put_study(store)
     code = (
-        "import sys, pathlib, orchestrator; assert 'polars' not in sys.modules\n"
-        "from orchestrator.report.outputs import Store, write_outputs\n"
-        "write_outputs(Store(pathlib.Path(sys.argv[1])), 's', draft=True)\n"
+        "import sys, orchestrator; assert 'polars' not in sys.modules\n"
+        "from orchestrator.report.outputs import write_outputs\n"
+        "write_outputs(orchestrator.load_results(sys.argv[1]), draft=True)\n"
         "assert not {'scipy', 'matplotlib', 'torch'} & set(sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code, store.results], check=True)
-    assert {path.stem for path in (store.results / "s").iterdir()} == {"table", "runs"}
+    subprocess.run([sys.executable, "-c", code, outputs(store)], check=True)
+    assert {path.stem for path in (outputs(store)).iterdir()} == {"table", "runs", ".version"}
 
 
 def test_load_results_gives_frames(folder):

@@ -9,6 +9,7 @@ from orchestrator.report.comparison import difference_sheets, finding, identity_
 from orchestrator.report.results import Results
 from orchestrator.report.table import build_table
 from orchestrator.store.records import FailureRecord, ScoreLink, ScoreRecord, StoredScore
+from orchestrator.store.versions import write_study
 from tests.report.stores import KNOWN, printed, put_study, search
 
 
@@ -49,10 +50,13 @@ def test_a_row_that_loses_is_reported_as_losing(store):
 
 def test_failed_and_missing_seeds_are_said(store):
     study = put_study(store, KNOWN | {"Better": [KNOWN["Better"][0], None, None]})
-    store.put_failure(study.runs[4].state, FailureRecord(reason="The loss is not finite.", log=""))
+    store.write(
+        f"failures/{study.runs[4].state}",
+        FailureRecord(reason="In /data/Ann.", log="", summary="it diverged"),
+    )
     sheet = built(store).ours
     assert lines(sheet)["Better"][:2] == ["1", "65.00"]
-    assert "Better: seed 1 failed (The loss is not finite)." in sheet.notes
+    assert "Better: seed 1 failed (it diverged)." in sheet.notes
     assert "Better: seed 2 not finished." in sheet.notes
     assert "can be tested" in said(store)
 
@@ -87,13 +91,14 @@ def test_further_sets_get_columns_and_validation_scores_get_none(store):
     for run in study.runs:
         for split, prefix, value in (("validation", "", 0.11), ("test", "children/", 0.22)):
             link = ScoreLink(
-                key=f"{run.state}{split}", split=split, protocol="tar", rate=1e-4, epoch=1, prefix=prefix
+                key=f"{run.state}{split}", split=split, protocol="tar", rate=1e-4, epoch=10, prefix=prefix
             )
             run.scores.append(link)
-            store.put_scores(
-                link.key, ScoreRecord(scores=group_scores("tar", {"A": value}), provenance=PROVENANCE)
+            store.write(
+                f"scores/{link.key}",
+                ScoreRecord(scores=group_scores("tar", {"A": value}), provenance=PROVENANCE),
             )
-    store.put_study(study)
+    write_study(store, study)
     text = printed(store, 200)
     assert "children: TAR at FAR 1e-4 (%)" in text
     assert "22.00" in text and "11.00" not in text
@@ -103,7 +108,7 @@ def test_data_notes_and_searches_without_a_winner_are_said(store):
     study = put_study(store, searches=[search(variant="Tuned", winner=None)])
     study.data[0].notes.append("3 identities are also in test.")
     study.data[0].generated = False
-    store.put_study(study)
+    write_study(store, study)
     notes = " ".join(built(store).ours.notes)
     assert "3 identities are also in test." in notes and "Tuned has no row" in notes
     assert "generated" not in notes + said(store)

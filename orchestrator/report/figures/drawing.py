@@ -4,17 +4,16 @@ import io
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import matplotlib
 
 from orchestrator.layout import Figure, FigureKind
 from orchestrator.report.columns import Column
 from orchestrator.report.figures import faces, identities, overview, partitions, search
-from orchestrator.report.figures.gallery import Picture
+from orchestrator.report.figures.picture import Picture
 from orchestrator.report.figures.style import GREY, MOST_ROWS, SETTINGS, Chart, NothingToDraw
 from orchestrator.report.results import Results
-from orchestrator.store.files import write_atomic
+from orchestrator.store.objects import Objects
 
 _DECLARED: dict[FigureKind, Callable[[Results, Figure], Chart]] = {
     "sweep": overview.sweep,
@@ -28,7 +27,7 @@ _DECLARED: dict[FigureKind, Callable[[Results, Figure], Chart]] = {
 }
 
 
-def draw_all(results: Results, columns: list[Column], folder: Path) -> list[Picture]:
+def draw_all(results: Results, columns: list[Column], folder: Objects) -> list[Picture]:
     generated = any(data.generated for data in results.study.data)
     pictures = []
     seen: Counter[str] = Counter()
@@ -43,11 +42,12 @@ def draw_all(results: Results, columns: list[Column], folder: Path) -> list[Pict
                     caption = f"The figure {name} is not drawn: {reason}."
                     pictures.append(Picture(name=name, section=section, caption=caption, drawn=False))
                 continue
-            _save(chart, folder / name, generated)
             cut = section != "search" and len(results.rows) > MOST_ROWS
             parts = spec and spec.caption, chart.caption, cut and f"At most {MOST_ROWS} rows are drawn."
             caption = " ".join(part for part in parts if isinstance(part, str) and part)
             pictures.append(Picture(name=name, section=section, caption=caption))
+            for file, content in zip(pictures[-1].files, _render(chart, generated), strict=True):
+                folder.put(file, content)
     return pictures
 
 
@@ -66,7 +66,8 @@ def _wanted(
         yield spec.kind, "declared", spec, partial(_DECLARED[spec.kind], results, spec)
 
 
-def _save(chart: Chart, stem: Path, generated: bool) -> None:
+def _render(chart: Chart, generated: bool) -> tuple[bytes, bytes]:
+    """As PDF and as PNG."""
     figure = chart.figure
     if generated:
         # In the picture itself, since a figure travels without its caption.
@@ -78,5 +79,4 @@ def _save(chart: Chart, stem: Path, generated: bool) -> None:
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png")
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    write_atomic(stem.with_suffix(".png"), png.getvalue())
-    write_atomic(stem.with_suffix(".pdf"), pdf.getvalue())
+    return pdf.getvalue(), png.getvalue()

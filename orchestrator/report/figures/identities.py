@@ -30,7 +30,7 @@ def stored_arrays(results: Results, spec: Figure, protocol: str) -> dict[str, di
     for run in results.study.runs:
         for link in run.scores if run.row in found else []:
             plain = link.protocol == protocol and link.split != "validation" and not link.prefix + link.suffix
-            if plain and (arrays := results.store.arrays(link.key)):
+            if plain and (arrays := results.arrays(link.key)):
                 found[run.row][run.seed] = arrays
     found = {row: by_seed for row, by_seed in found.items() if by_seed}
     need(found, f"stored the {protocol.replace('_', ' ')} data for it")

@@ -1,0 +1,1 @@
+"""Proposing and pruning trials. Only this package imports Ray Tune or Optuna."""

@@ -1,0 +1,178 @@
+"""Restoring, training, saving and scoring one segment. Every process of a worker does this in step."""
+
+import io
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairtrain.data.splits import Splits
+from fairtrain.evaluation.protocols import Result, evaluate
+from fairtrain.methods.invreg.figures import partition_arrays
+from fairtrain.scores import SUMMARIES
+from fairtrain.training.trainer import Trainer
+from orchestrator.networks import weights_hash, witness
+from orchestrator.plan.scorings import Scoring
+from orchestrator.plan.segments import Assignment
+from orchestrator.store import Store
+from orchestrator.store.index import DAMAGED, PARTIAL, ROLLING, object_name
+from orchestrator.store.records import Provenance, ScoreRecord, StateRecord, StoredScore
+from orchestrator.worker.checkpoints import Checkpoints, Report
+from orchestrator.worker.guard import Guard
+from orchestrator.worker.heartbeat import Pulse
+from orchestrator.worker.peers import from_leader, is_leader
+from orchestrator.worker.provenance import UNKNOWN, provenance
+
+STEPS_BETWEEN_CHECKS = 8
+
+
+class SegmentRunner:
+    def __init__(
+        self,
+        assignment: Assignment,
+        splits: Splits,
+        guard: Guard,
+        device: torch.device,
+        store: Store,
+        pulse: Pulse,
+        report: Report,
+    ) -> None:
+        self.assignment, self.run, self.end = assignment, assignment.segment.run, assignment.segment.end
+        self.splits, self.guard, self.device = splits, guard, device
+        self.store, self.pulse, self.report = store, pulse, report
+        self.trainer = Trainer(self.run.settings.setup, splits.train, self.run.seed, device)
+        self.trainer.model.register_forward_hook(pulse.tick)  # steps do not call it, but embedding a set does
+        self.checkpoints = Checkpoints(store, report)
+        self._accepted = dict(self.run.accepted.get(assignment.start, {}))
+        self._marked: set[str] = set()
+
+    def work(self, wait: bool) -> str | None:
+        """Returns the checkpoint to start from if that cannot be read. `wait` lets it show up late."""
+        assignment, trainer = self.assignment, self.trainer
+        try:
+            origin = self._provenance()
+            if assignment.checkpoint and not (origin := self._restore(assignment.checkpoint, wait)):
+                return assignment.checkpoint
+            if assignment.partial:
+                self._restore(assignment.partial, wait)
+            while trainer.epoch < self.end:
+                self._train_epoch()
+                origin = self._provenance()
+                if trainer.epoch < self.end:
+                    self._save(object_name("checkpoints", self.run.keys[trainer.epoch], ROLLING))
+            self._score(self._keep(origin))
+        finally:
+            with self.pulse.storage():
+                self.checkpoints.close()
+        return None
+
+    def _provenance(self) -> Provenance:
+        return provenance(self.run, self.device, self.guard.plugins, self._accepted)
+
+    def _restore(self, name: str, wait: bool) -> Any:
+        """Returns the checkpoint's provenance, or None if it cannot be read."""
+        with self.pulse.storage():
+            state = self.checkpoints.read(name, wait)
+        if state is None:
+            return None
+        self.trainer.load_state_dict(state)
+        origin = Provenance(**state["provenance"]) if "provenance" in state else UNKNOWN
+        self._accepted |= origin.accepted
+        return origin
+
+    def _train_epoch(self) -> None:
+        trainer, epoch, pulse = self.trainer, self.trainer.epoch, self.pulse
+        saved = time.monotonic()
+        for _ in trainer.train_epoch():
+            pulse.tick()
+            pulse.between_steps, pulse.epochs = True, epoch + trainer.step / trainer.steps_per_epoch
+            if trainer.step % STEPS_BETWEEN_CHECKS == 0 and from_leader(
+                time.monotonic() - saved > 60 * self.run.settings.resources.checkpoint_minutes
+            ):
+                self._save(object_name("checkpoints", self.run.keys[epoch + 1], trainer.step, PARTIAL))
+                saved = time.monotonic()
+        pulse.between_steps = False
+
+    def _save(self, name: str) -> None:
+        self._write(name, self.trainer.state_dict(), self._provenance(), dict)
+
+    def _write(
+        self, name: str, state: dict[str, Any], origin: Provenance, also: Callable[[], dict[str, bytes]]
+    ) -> None:
+        summary = ""
+        if self.trainer.epoch > self.assignment.start and not self.trainer.step:
+            numbers = (f"{k} {v:.4g}" for k, v in self.trainer.history[-1].items() if isinstance(v, float))
+            summary = f"epoch {self.trainer.epoch} of {self.run.epochs}: {', '.join(numbers)}"
+        with self.pulse.storage():
+            self._check()
+            self.checkpoints.write(name, state | {"provenance": origin.model_dump()}, summary, also)
+
+    def _check(self) -> None:
+        self.guard.check()
+        for marker in {place.marker for place in self.guard.written} - self._marked if is_leader() else ():
+            self.store.put(marker, b"")
+            self._marked.add(marker)
+
+    def _keep(self, origin: Provenance) -> str:
+        """Store the last state for good, as far as it is not yet. Returns the hash of its weights."""
+        stored, key = self.assignment.weights, self.run.keys[self.end]
+        if stored and stored.recorded:
+            return stored.hash
+        state = self.trainer.state_dict()
+        weights = stored.hash if stored else weights_hash(state)
+        name, checkpoint = (object_name(kind, key, weights) for kind in ("states", "checkpoints"))
+        record = StateRecord(
+            history=self.trainer.history, provenance=origin, witness=witness(self.trainer.network)
+        )
+
+        def write_record() -> dict[str, bytes]:
+            self.store.delete(f"{checkpoint}.{DAMAGED}")
+            return {name: self.store.write(name, record)}
+
+        if self.end and not stored:
+            self._write(checkpoint, state, origin, write_record)
+        with self.pulse.storage():
+            self.checkpoints.wait()
+            if is_leader():
+                self._check()
+                written = write_record() if stored or not self.end else {}
+                self.report({**written}, [f"{checkpoint}.{DAMAGED}"], "")
+        return weights
+
+    def _score(self, weights: str) -> None:
+        due = self.assignment.scorings
+        for name, group in itertools.groupby(sorted(due, key=lambda each: each.set), lambda each: each.set):
+            scorings = list(group)
+            evaluations = [each.evaluation for each in scorings]
+            if name == "train":
+                results = [Result([], partition_arrays(each.protocol, self.trainer)) for each in evaluations]
+            else:
+                results = evaluate(self.trainer.network, self.splits.named(name), evaluations, self.device)
+            if is_leader():
+                with self.pulse.storage():
+                    self._check()
+                    self._store_scores(name, dict(zip(scorings, results, strict=True)), weights)
+
+    def _store_scores(self, set_name: str, results: Mapping[Scoring, Result], weights: str) -> None:
+        written: dict[str, bytes | None] = {}
+        for scoring, result in results.items():
+            key, content = self.assignment.segment.scorings[scoring], io.BytesIO()
+            arrays, scores = (object_name(kind, key, weights) for kind in ("arrays", "scores"))
+            np.savez(content, allow_pickle=False, **result.arrays)
+            self.store.put(arrays, content.getbuffer())
+            record = ScoreRecord(
+                scores=[StoredScore(**asdict(score)) for score in result.scores],
+                provenance=self._provenance(),
+            )
+            written |= {arrays: None, scores: self.store.write(scores, record)}
+        shown = (
+            f"{score.metric} {score.group} {score.value:.4g}"
+            for result in results.values()
+            for score in result.scores
+            if score.group in SUMMARIES and score.value is not None
+        )
+        self.report(written, [], f"{set_name}: {', '.join(shown)}")
