@@ -133,7 +133,7 @@ class Driver:
         import ray
 
         host = dashboard and dashboard.removeprefix("http://")
-        page = host and f"http://{host}/#/actors/{ray.get(self._mailbox.id.remote())}"
+        page = f"http://{host}/#/actors/{ray.get(self._mailbox.id.remote())}" if host else None
         while True:
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             self._tell(Connected(page, tuple(map(_machine, nodes))))

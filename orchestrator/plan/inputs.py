@@ -45,7 +45,7 @@ class Inputs:
         def convert(item: Any) -> Any:
             if isinstance(item, Path):
                 return look(item) or str(item)
-            if not (is_plugin and isinstance(item, str)) or item == component.partition(" ")[2]:
+            if not (is_plugin and isinstance(item, str)) or item in ("", ".", component.partition(" ")[2]):
                 return item
             # A plugin may open plain text as a path, from its own folder, the study's or the current one.
             folders = [*self._folders, item.folder if isinstance(item, TextInFile) else Path()]
@@ -56,8 +56,11 @@ class Inputs:
         return _mapped(value, convert)
 
     def _is_input(self, place: Input) -> bool:
-        surrounds_us = any(Path(inner).is_relative_to(place.path) for inner in (Path.cwd(), str(self.store)))
-        return os.path.exists(place.path) and not surrounds_us and place.marker not in self.store.index  # noqa: PTH110
+        """A folder that holds the plugin or the results is no input, and nor is what the plugin writes."""
+        ours = (*self._folders, Path(str(self.store)))
+        if any(folder.is_relative_to(place.path) for folder in ours) or place.marker in self.store.index:
+            return False
+        return os.path.exists(place.path)  # noqa: PTH110 (pathlib raises on text that is too long for a name)
 
 
 def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:

@@ -76,10 +76,13 @@ class _Scheduler(FIFOScheduler):
 def run_trials(proposals: Proposals, mailbox: str, study: str, storage: str) -> None:
     searcher = _Searcher(proposals)
     # A trial only passes messages, and any share of a CPU would cost the workers a whole one.
-    # Every cluster has this resource, and it keeps the trials on the driver's node.
-    node = f"node:{ray.util.get_node_ip_address()}"
+    # Every node has this resource, and the driver's node cannot be lost while the study goes on.
+    resources = tune.PlacementGroupFactory(
+        [{f"node:{ray.util.get_node_ip_address()}": 0.001}],
+        bundle_label_selector=[{"ray.io/node-id": ray.get_runtime_context().get_node_id()}],
+    )
     tune.Tuner(
-        tune.with_resources(Trial, tune.PlacementGroupFactory([{node: 0.001}])),
+        tune.with_resources(Trial, resources),
         param_space={"mailbox": mailbox},
         tune_config=tune.TuneConfig(
             search_alg=searcher,

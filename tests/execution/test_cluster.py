@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
 import psutil
@@ -27,11 +29,14 @@ pytestmark = [pytest.mark.ray, only_loopback]
 
 # For each line of options, it adds a node and prints its raylet's process id. Such an id removes the node.
 NODES = """
-import json, sys
+import json, os, sys
 from ray.cluster_utils import Cluster
 
 cluster, nodes, small = Cluster(), {}, {"object_store_memory": 80 * 2**20}
 head = cluster.add_node(num_cpus=0, include_dashboard=sys.argv[1] == "True", dashboard_port=0, **small)
+# As `ray start` does. Without it, `auto` might mean another test's cluster.
+with open(os.environ["RAY_TMPDIR"] + "/ray/ray_current_cluster", "w") as file:
+    file.write(cluster.address)
 print(cluster.address, head.webui_url or "-", flush=True)
 for order in map(json.loads, sys.stdin):
     if isinstance(order, int):
@@ -101,6 +106,7 @@ class Nodes:
     def __init__(self, dashboard=False, prefix=(), **variables):
         plain = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
         self.variables = {
+            "RAY_TMPDIR": tempfile.mkdtemp(),
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": "test",
             "RAY_USAGE_STATS_ENABLED": "0",
@@ -144,6 +150,7 @@ class Nodes:
             with suppress(psutil.NoSuchProcess):
                 each.kill()
         self.process.kill()
+        shutil.rmtree(self.variables["RAY_TMPDIR"], ignore_errors=True)
 
 
 def trains(raylet):
