@@ -1,6 +1,7 @@
-"""Whole studies beside the alternatives: the λ sweep, and the cost of one more trial. Starts stock Ray."""
+"""Whole studies beside the alternatives: start-up, the λ sweep, and one more trial. Starts stock Ray."""
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 from statistics import fmean
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.commands import ROOT, timed
-from benchmarks.timing import arguments, compare
+from benchmarks.timing import arguments, best_seconds, compare
 from fairtrain.data.settings import GeneratedData
 from fairtrain.data.splits import open_splits
 
@@ -84,9 +85,20 @@ def one_more_trial(folder: Path, our_more: int, their_more: int) -> None:
     )
 
 
+def start_up(folder: Path, repeats: int) -> None:
+    def ours() -> None:
+        shutil.rmtree(folder / "start", ignore_errors=True)
+        options = ["--set=seeds=0,1", "--results", folder / "start"]
+        timed("orchestrator", "run", ROOT / "studies/recipes/tiny.yaml", *options)
+
+    two_runs, bare = best_seconds(ours, lambda: timed("benchmarks.one_task"), repeats=repeats)
+    compare("Two tiny runs", two_runs, "starting Ray and one task that steps an optimiser", bare)
+
+
 def main() -> None:
     quick = arguments(__doc__).quick
     with tempfile.TemporaryDirectory() as folder:
+        start_up(Path(folder), 1 if quick else 3)
         sweep(Path(folder), [0] if quick else [0, 1, 2])
         one_more_trial(Path(folder), *((40, 2) if quick else (120, 8)))
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rich.console import Console, Group
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 MOST_RUNS_SHOWN = 12
 SECONDS_BETWEEN_DRAFTS = 5
 SECONDS_BETWEEN_LINES = 15  # where the output is a file, a pipe or a notebook
+REPORT_MODULES = ("orchestrator.report.outputs", "orchestrator.report.figures.drawing", "scipy.special")
 
 
 class Display:
@@ -63,6 +65,10 @@ class Display:
 
         self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
         with screen if live and self.console.is_terminal else nullcontext():
+            if screen.is_started:
+                screen.refresh()
+            for module in REPORT_MODULES if live else ():  # while Ray starts, there is nothing else to do
+                import_module(module)
             yield show
 
     def finish(self, store: Store, name: str) -> "Results":

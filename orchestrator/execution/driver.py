@@ -4,6 +4,7 @@ Ray takes over a process: its signals, its environment and its output. So it get
 `run_study`, and that ends, with all that it has started, as soon as the session hangs up or dies.
 """
 
+import gc
 import os
 import queue
 import signal
@@ -12,6 +13,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -36,6 +38,8 @@ class Driver:
 
         from orchestrator.execution.mailbox import Runs
 
+        if study:  # it takes a second, and Ray leaves a core idle while it starts
+            self._background(lambda: import_module("ray.train.v2.api.data_parallel_trainer"))
         try:
             dashboard = ray.init(**self.cluster.init_options).dashboard_url
         except Exception as error:
@@ -110,14 +114,14 @@ class Driver:
             name, *arguments = commands.get()
             getattr(self, name)(*arguments)
 
-    def guarded(self, work: Callable[[], None]) -> None:
+    def guarded(self, work: Callable[[], object]) -> None:
         try:
             work()
         except BaseException as error:
             traceback.print_exc()
             self._tell(Fatal(f"Ray has failed: {error}"))
 
-    def _background(self, work: Callable[[], None]) -> threading.Thread:
+    def _background(self, work: Callable[[], object]) -> threading.Thread:
         thread = threading.Thread(target=self.guarded, args=[work], daemon=True)
         thread.start()
         return thread
@@ -146,6 +150,7 @@ def _machine(resources: dict[str, float]) -> Machine:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects, and little garbage
     session, sending = Connection(int(sys.argv[1])), threading.Lock()
     os.set_inheritable(session.fileno(), False)
     commands: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()

@@ -1,6 +1,7 @@
 """The one actor through which messages pass. Its page on the dashboard is where the runs are shown."""
 
 import asyncio
+import pickle
 from collections import defaultdict
 from typing import Any
 
@@ -20,7 +21,7 @@ class Runs:
     def __init__(self, study: StudyConfig) -> None:
         self._study = study
         self._boxes: dict[str, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
-        self._processes: dict[str, list[Any]] = defaultdict(list)
+        self._processes: dict[str, list[bytes]] = defaultdict(list)
         self._running: dict[str, tuple[str, asyncio.Future[str]]] = {}
 
     @hidden
@@ -28,7 +29,8 @@ class Runs:
         return ray.get_runtime_context().get_actor_id()
 
     @hidden
-    async def register(self, worker: str, actor: Any) -> StudyConfig:
+    async def register(self, worker: str, actor: bytes) -> StudyConfig:
+        """The process's handle stays pickled, because reading it would import all of Ray Train."""
         self._processes[worker].append(actor)
         return self._study
 
@@ -67,7 +69,7 @@ class Runs:
     async def kill(self, worker: str) -> None:
         self._end(worker, "It stalled.")
         for actor in self._processes.pop(worker, ()):
-            ray.kill(actor)
+            ray.kill(pickle.loads(actor))
 
     def _end(self, worker: str, failure: str) -> None:
         if worker in self._running:

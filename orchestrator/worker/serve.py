@@ -1,5 +1,6 @@
 """The function that Ray Train runs in every process of a worker group: take segments until retired."""
 
+import gc
 import os
 import pickle
 from contextlib import suppress
@@ -21,8 +22,10 @@ def serve(config: dict[str, Any]) -> None:
     mailbox, rank = config["mailbox"], ray.train.get_context().get_world_rank()
     together = group.processes > len(group.workers)
     name = group.workers[0 if together else rank]
-    study: StudyConfig = ray.get(mailbox.register.remote(name, ray.get_runtime_context().current_actor))
+    actor = ray.cloudpickle.dumps(ray.get_runtime_context().current_actor)
+    study: StudyConfig = ray.get(mailbox.register.remote(name, actor))
     _enter(study)
+    gc.set_threshold(50_000)  # imports make many objects, and little garbage
 
     # torch is imported here, so that Ray Train's controller, which also loads this module, goes without it.
     from orchestrator.worker import peers
