@@ -23,6 +23,10 @@ from orchestrator.store.records import FailureRecord
 from orchestrator.store.versions import write_study, write_trial
 
 SECONDS_BETWEEN_UPDATES = 0.5
+# A second worker takes longer to start than the small network takes over this many pixels. So a study with
+# fewer gets one worker, and more only if it is still training after some seconds.
+FEW_PIXELS = 20_000_000
+SECONDS_ALONE = 3
 
 
 class Session:
@@ -38,6 +42,7 @@ class Session:
         self._trials: dict[tuple[int, int], Trial] = {}
         self._trial_of: dict[RunPlan, Trial] = {}
         self._epochs_queued, self._began, self._next_update = self.scheduler.epochs_left, 0.0, 0.0
+        self._is_brief = not self._expected() and _pixels(plan) < FEW_PIXELS
 
     def begin(self) -> None:
         """Store this version of the study, before any of its work."""
@@ -76,7 +81,10 @@ class Session:
     def _scale(self) -> None:
         workers = self.scheduler.workers
         idle = workers.keys() - self.scheduler.running.keys()
-        for worker in self.pool.scale(self.scheduler.demand(self._expected()), idle):
+        demand = self.scheduler.demand(self._expected())
+        if self._is_brief and (not self._began or time.monotonic() < self._began + SECONDS_ALONE):
+            demand = Counter((+demand).keys())
+        for worker in self.pool.scale(demand, idle):
             workers.pop(worker, None)
 
     def _expected(self) -> Counter[Scaling]:
@@ -192,3 +200,17 @@ class Session:
             shortfall=next(filter(None, map(self.pool.shortfall, unserved)), None),
             dashboard=self.pool.dashboard,
         )
+
+
+def _pixels(plan: StudyPlan) -> int:
+    """How many the missing segments train and score on."""
+    total = 0
+    for segment in plan.segments:
+        settings = segment.run.settings
+        splits = plan.planner.splits(settings)
+        images = segment.epochs * len(splits.train) + sum(
+            len(splits.named(each.set)) for each in segment.scorings
+        )
+        if (total := total + images * settings.model.input_size**2) > FEW_PIXELS:
+            break
+    return total
