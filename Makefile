@@ -3,14 +3,21 @@ PYTHON ?= python3
 SANDBOX ?=
 VENV := .venv/bin
 READY := .venv/.installed
+OLDEST_RAY := $(shell sed -n 's/.*"ray\[.*>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 
-.PHONY: run test setup lint bench results docs
+.PHONY: run test test-oldest-ray oldest-ray setup lint bench results docs
 
 run: $(READY)
 	$(SANDBOX) $(VENV)/python -m orchestrator run studies/lambda_sweep.yaml
 
 test: $(READY)
 	$(SANDBOX) $(VENV)/python -m pytest -q -n 2 --dist worksteal
+
+test-oldest-ray: oldest-ray
+	$(SANDBOX) env PYTHONPATH="$(CURDIR)/.venv/ray-$(OLDEST_RAY)" $(VENV)/python -m pytest -q -n 2 --dist worksteal -m ray
+
+oldest-ray: $(READY)
+	test -d .venv/ray-$(OLDEST_RAY) || $(VENV)/pip install --quiet --no-deps --target .venv/ray-$(OLDEST_RAY) ray==$(OLDEST_RAY)
 
 setup: $(READY)
 
@@ -27,7 +34,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	for topic in training evaluation data report store study estimate faults; do \
+	for topic in training evaluation data report store scheduler study estimate faults; do \
 		$(SANDBOX) $(VENV)/python -m benchmarks.$$topic $(BENCH) || exit; \
 	done
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import socket
 import subprocess
 import sys
@@ -73,6 +74,11 @@ only_loopback = pytest.mark.skipif(
     [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"],
     reason="stock Ray and S3 clients call out, so they need a network with only loopback",
 )
+
+
+def python_path(folder):
+    """PYTHONPATH with that folder first. The rest stays, since it may choose the Ray that is tested."""
+    return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 def write_study(folder, text, name="study"):

@@ -1,4 +1,4 @@
-# kubectl apply -f rayjob.yaml, on a cluster with the KubeRay operator.
+# kubectl apply -f rayjob.yaml, on a cluster with the KubeRay operator, version 1.6 or later.
 # It needs an image with this package, and a ReadWriteMany claim that holds the study and the data.
 apiVersion: ray.io/v1
 kind: RayJob
@@ -9,6 +9,8 @@ spec:
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    # Without a token, anyone who can reach the pods could run code in them.
+    authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
       template:

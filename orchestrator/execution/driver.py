@@ -38,8 +38,8 @@ class Driver:
 
         from orchestrator.execution.mailbox import Runs
 
-        if study:  # it takes a second, and Ray leaves a core idle while it starts
-            self._background(lambda: import_module("ray.train.v2.api.data_parallel_trainer"))
+        # It takes a second, and Ray leaves a core idle while it starts.
+        importing = self._background(lambda: import_module("ray.train"))
         try:
             dashboard = ray.init(**self.cluster.init_options).dashboard_url
         except Exception as error:
@@ -49,6 +49,7 @@ class Driver:
                 Fatal(f"--address {self.cluster.address}: cannot join a Ray cluster there: {error}", True)
             )
             return
+        importing.join()  # Ray Train and Tune import each other, which fails from two threads
         self._name = name
         if study:
             # It takes no core, and cannot be lost with a worker's node.

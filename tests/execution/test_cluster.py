@@ -17,6 +17,7 @@ from tests.studying import (
     debug_run,
     finish,
     only_loopback,
+    python_path,
     record,
     scores,
     start,
@@ -29,11 +30,13 @@ pytestmark = [pytest.mark.ray, only_loopback]
 
 # For each line of options, it adds a node and prints its raylet's process id. Such an id removes the node.
 NODES = """
-import json, os, sys
+import json, os, socket, sys
 from ray.cluster_utils import Cluster
 
 cluster, nodes, small = Cluster(), {}, {"object_store_memory": 80 * 2**20}
-head = cluster.add_node(num_cpus=0, include_dashboard=sys.argv[1] == "True", dashboard_port=0, **small)
+with socket.create_server(("127.0.0.1", 0)) as unused:  # older Rays give every job agent the same port
+    ports = {"dashboard_port": 0, "dashboard_agent_listen_port": unused.getsockname()[1]}
+head = cluster.add_node(num_cpus=0, include_dashboard=sys.argv[1] == "True", **ports, **small)
 # As `ray start` does. Without it, `auto` might mean another test's cluster.
 with open(os.environ["RAY_TMPDIR"] + "/ray/ray_current_cluster", "w") as file:
     file.write(cluster.address)
@@ -206,8 +209,7 @@ def test_files_that_show_up_late_cost_no_epoch(tmp_path):
     spec, out = write_study(tmp_path, STUDY.replace("trials: 4", "trials: 2, pruner: none")), tmp_path / "out"
     (tmp_path / "hook").mkdir()
     (tmp_path / "hook/sitecustomize.py").write_text(SLOW_FILES.replace("RESULTS", repr(str(out))))
-    path = os.pathsep.join([str(tmp_path / "hook"), os.environ.get("PYTHONPATH", "")])
-    with Nodes(PYTHONPATH=path) as nodes:
+    with Nodes(PYTHONPATH=python_path(tmp_path / "hook")) as nodes:
         nodes.add(), nodes.add()
         finish(nodes.run(spec, out))
     assert (tmp_path / "out.hidden").read_text()
@@ -268,11 +270,12 @@ def test_workers_that_cannot_start_say_why_at_once(tmp_path):
         "import sys\nif 'default_worker' in ' '.join(sys.orig_argv):\n"
         "    import orchestrator.store.store as store\n    store.SECONDS_TO_APPEAR = 1"
     )
-    path = os.pathsep.join([str(tmp_path / "hook"), os.environ.get("PYTHONPATH", "")])
     apart = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', tmp_path / "driver"]
     spec, out = write_study(tmp_path, "seeds: [0]"), tmp_path / "out"
     assert "cannot join" in finish(start("run", spec, "--results", out, "--address", "127.0.0.1:9"), 2)
-    with Nodes(prefix=apart, PYTHONPATH=path, GLOO_SOCKET_IFNAME="nonesuch0") as nodes:
+    with Nodes(
+        prefix=apart, PYTHONPATH=python_path(tmp_path / "hook"), GLOO_SOCKET_IFNAME="nonesuch0"
+    ) as nodes:
         nodes.add(2, num_gpus=1)
         on_cpus = "--set=resources.gpus=0"
         said = finish(nodes.run(spec, tmp_path / "driver/out", on_cpus), 2)

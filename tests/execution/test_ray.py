@@ -17,7 +17,17 @@ import pytest
 
 from orchestrator.store import Store
 from orchestrator.store.versions import sound_versions
-from tests.studying import debug_run, finish, record, scores, start, wait_until, weights, write_study
+from tests.studying import (
+    debug_run,
+    finish,
+    python_path,
+    record,
+    scores,
+    start,
+    wait_until,
+    weights,
+    write_study,
+)
 
 pytestmark = pytest.mark.ray
 
@@ -48,7 +58,7 @@ def environment(tmp_path):
     plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     return plain | {
         "HOME": str(tmp_path / "home"),
-        "PYTHONPATH": str(tmp_path / "hook"),
+        "PYTHONPATH": python_path(tmp_path / "hook"),
         "MARK": uuid.uuid4().hex,
     }
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.studying import ROOT, finish, start
+from tests.studying import ROOT, finish, python_path, start
 
 
 @pytest.mark.ray
@@ -32,7 +32,7 @@ def test_a_wheel_built_from_a_git_url_runs_a_study(tmp_path):
     shutil.rmtree(source)
 
     home.mkdir()
-    place = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(site)}}
+    place = {"cwd": home, "env": os.environ | {"PYTHONPATH": python_path(site)}}
     where = subprocess.run(
         [sys.executable, "-c", "import orchestrator as o; print(o.__file__)"],
         capture_output=True,
