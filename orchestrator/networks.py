@@ -111,9 +111,12 @@ def _load_plugins(store: Store, study: StudyRecord, record: StateRecord, kind: s
 
 
 def _settings(section: str, values: dict[str, Any]) -> Any:
+    """The plugin that trained the state may be from before an accepted edit gave it further settings."""
+    kind = COMPONENTS[section].get(values["name"])
+    known = kind.Settings.model_fields if kind else values
     try:  # the starting weights play no part now, and their file may be gone
         return COMPONENTS[section].settings(
-            **{key: value for key, value in values.items() if key != "weights"}
+            **{key: value for key, value in values.items() if key in known and key != "weights"}
         )
     except ValidationError as error:
         problem = error.errors()[0]

@@ -53,7 +53,9 @@ class Faulty(LOSSES["arcface"]):
         self.steps += 1
         fault = self.settings.always
         if self.steps == 22 and ORDERS.exists():
-            fault = ORDERS.read_text()
+            with ORDERS.open("a+") as orders:  # as a file of its own, so that it is no input
+                orders.seek(0)
+                fault = orders.read()
             ORDERS.unlink(missing_ok=True)
         if fault == "die":
             os.kill(os.getpid(), signal.SIGKILL)

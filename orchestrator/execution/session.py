@@ -20,7 +20,7 @@ from orchestrator.plan.summary import search_epochs
 from orchestrator.plan.version import study_record
 from orchestrator.store import Store
 from orchestrator.store.records import FailureRecord
-from orchestrator.store.versions import write_study, write_trial
+from orchestrator.store.versions import delete_trial, write_study, write_trial
 
 SECONDS_BETWEEN_UPDATES = 0.5
 # A second worker takes longer to start than the small network takes over this many pixels. So a study with
@@ -50,6 +50,8 @@ class Session:
         if plan.study.plugins.key:
             store.put(f"plugins/{plan.study.plugins.key}", plan.study.plugins.json)
         for number, search in enumerate(plan.searches):
+            for trial in search.withdrawn:
+                delete_trial(store, search.record, trial)
             for trial in search.record.trials if search.inherited else ():
                 write_trial(store, search.record, trial)
             if not search.trials_left:
@@ -211,6 +213,6 @@ def _pixels(plan: StudyPlan) -> int:
         images = segment.epochs * len(splits.train) + sum(
             len(splits.named(each.set)) for each in segment.scorings
         )
-        if (total := total + images * settings.model.input_size**2) > FEW_PIXELS:
+        if (total := total + images * settings.setup.model.input_size**2) > FEW_PIXELS:
             break
     return total

@@ -4,6 +4,9 @@ from contextlib import suppress
 
 from fairtrain.errors import InputError
 from orchestrator.plan.code import LOOP, Code
+from orchestrator.plan.keys import sections
+from orchestrator.spec.rows import Row
+from orchestrator.spec.study import Study
 from orchestrator.store import Store, format1
 from orchestrator.store.records import Acceptance, StudyRecord
 from orchestrator.store.status import is_finished
@@ -30,17 +33,34 @@ def edits_since(version: StudyRecord, code: Code) -> dict[str, tuple[str, str]]:
     return edits
 
 
-def version_before_edit(store: Store, study: str, code: Code) -> StudyRecord | None:
-    """The version that was run before the latest edit, unless the study has been finished since.
+def version_before_edit(store: Store, study: Study, code: Code) -> StudyRecord | None:
+    """The version that was run before the latest edit, with the code that may be accepted of it.
 
-    No version further back is looked at: its code may have had a fault that has since been fixed.
+    Once the study has been finished with today's code of a component, no earlier code of that is looked
+    at: it may have had a fault that has since been fixed.
     """
-    for version in sound_versions(store, study):
+    versions = [each.model_copy() for each in sound_versions(store, study.name)]
+    plugins = set(map(str, study.plugins.paths))
+    if any(plugins.intersection(version.plugins) for version in versions):
+        # Another file of the same name can have other plugins, whose components have the same names.
+        versions = [each for each in versions if plugins.intersection(each.plugins) or not each.plugins]
+    open_parts: set[str] | None = None
+    for version in versions:
+        version.code = {
+            part: was for part, was in version.code.items() if not open_parts or part in open_parts
+        }
         if edits_since(version, code):
             return version
         if is_finished(store, version):
-            break
+            open_parts = (_components(study) if open_parts is None else open_parts) - version.code.keys()
+            if not open_parts:
+                break
     return None
+
+
+def _components(study: Study) -> set[str]:
+    rows = (row for line in study.lines for row in ([line] if isinstance(line, Row) else line.extremes()))
+    return {part for row in rows for part in sections(row.settings)}
 
 
 def accept(version: StudyRecord, code: Code) -> Acceptance:

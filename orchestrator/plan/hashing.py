@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,15 @@ def digest(*values: Any) -> str:
 
 def stamps(path: Path) -> Stamps:
     """What changes when a file, or any file in a folder, does. It is empty if there is none."""
+    if not os.path.exists(path):  # noqa: PTH110 (pathlib raises on text that is too long for a name)
+        return {}
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return {file: stamp(file) for file in files if file.is_file() and "__pycache__" not in file.parts}
 
 
-def contents(files: Stamps) -> list[str]:
+def contents(files: Stamps) -> dict[Path, str]:
     """The hash of each file's bytes."""
-    return [_file_digest(*each) for each in files.items()]
+    return {file: _file_digest(file, stamp) for file, stamp in files.items()}
 
 
 @lru_cache(maxsize=100_000)

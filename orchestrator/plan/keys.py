@@ -9,7 +9,7 @@ from fairtrain.settings import Settings
 from fairtrain.training import schedule
 from orchestrator.plan.code import LOOP, Code
 from orchestrator.plan.hashing import digest
-from orchestrator.plan.inputs import Input, Inputs
+from orchestrator.plan.inputs import Files, Inputs
 from orchestrator.spec.settings import RunSettings, effective
 from orchestrator.store.records import Acceptance
 
@@ -68,7 +68,7 @@ class RowKeys:
         self.settings, self.faces, self.code, self.inputs = settings, faces, code, inputs
         self.sections = sections(settings)
         self.influences = schedule.method_influence(settings.setup)
-        self.files: dict[Input, list[str]] = {}
+        self.files: Files = {}
         """The content of each file that went into the chains."""
         self.today = CodeVersion({part: code[part].hash for part in self.sections})
 
@@ -105,7 +105,7 @@ class RowKeys:
     def _hashable(self, part: str, values: Any, version: CodeVersion) -> Any:
         if isinstance(values, dict):
             values = {key: value for key, value in values.items() if self._counts(part, key, version)}
-        return self.inputs.hashable(values, part, self.code[part].is_plugin, self.files)
+        return self.inputs.hashable(values, part, self.files)
 
     def _counts(self, part: str, key: str, version: CodeVersion) -> bool:
         """A setting at its default shapes nothing if the code of that time lacked it, or never reads it."""

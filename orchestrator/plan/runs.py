@@ -10,7 +10,7 @@ from fairtrain.training import schedule
 from orchestrator.plan.capacity import Scaling
 from orchestrator.plan.code import Code
 from orchestrator.plan.hashing import digest
-from orchestrator.plan.inputs import Input, Inputs
+from orchestrator.plan.inputs import Files, Inputs
 from orchestrator.plan.keys import Chain, RowKeys
 from orchestrator.plan.scorings import Scoring, final_scorings, trial_scorings
 from orchestrator.spec.rows import Row
@@ -36,7 +36,7 @@ class RunPlan:
     code: Mapping[str, str]
     data: Mapping[str, str]
     """The fingerprint of each set that it reads."""
-    files: Mapping[Input, list[str]]
+    files: Files
     accepted: Mapping[int, Mapping[str, str]]
     """The epochs whose states earlier code has stored, with the fingerprints that differ from today's."""
 
@@ -99,7 +99,7 @@ class Planner:
     def __init__(self, study: Study, store: Store, code: Code, accepted: Sequence[Acceptance]) -> None:
         self.study, self.index, self.code, self.accepted = study, store.index, code, accepted
         self.selects = bool(study.searches)
-        self._inputs = Inputs(store, study.plugins.paths)
+        self._inputs = Inputs(store, code)
         self._splits: dict[str, Splits] = {}
 
     def splits(self, settings: RunSettings) -> Splits:
@@ -155,13 +155,22 @@ class Planner:
         forks = frozenset(schedule.fork_epochs(settings.setup) | {first_acting}) - {0, epochs}
         scaling = Scaling(resources.workers, resources.cpus, resources.gpus, resources.accelerator)
 
+        def serves(key: str, epoch: int) -> bool:
+            """Whether a state can be used as it is. Today's code must not train under an earlier key."""
+            scores = [digest(key, how) for scoring, how in scored_with.items() if scoring.epoch == epoch]
+            scored = (scores or epoch == epochs) and self.index.weights(key, scores)[0].complete
+            return bool(scored or self.index.checkpoint(key))
+
         def plan(seed: int) -> RunPlan:
             keys, accepted = today.keys(seed), {}
             for chain in earlier:
                 edited = {part: was for part, was in chain.code.items() if was != today.code[part]}
-                for epoch, key in enumerate(chain.keys(seed)):
-                    if key != keys[epoch] and self.index.has(key) and not self.index.has(keys[epoch]):
-                        keys[epoch], accepted[epoch] = key, edited
+                taken = False
+                for epoch, key in reversed(list(enumerate(chain.keys(seed)))):
+                    if key == keys[epoch] or self.index.has(keys[epoch]) or not serves(key, epoch):
+                        continue
+                    if taken or epoch in (0, epochs) or self.index.checkpoint(key):
+                        keys[epoch], accepted[epoch], taken = key, edited, True
             scores = {scoring: digest(keys[scoring.epoch], how) for scoring, how in scored_with.items()}
             return RunPlan(
                 name, seed, settings, scaling, keys, forks, scores, code, data, row_keys.files, accepted

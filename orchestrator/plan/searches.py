@@ -1,5 +1,6 @@
 """What a search is after, which trials it has already, and which of them wins."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,8 @@ class SearchPlan:
     """The same points as rows, which stand for the winner."""
     inherited: bool
     """Whether its trials come from another search, and so are not yet stored as its own."""
+    withdrawn: Sequence[TrialRecord]
+    """Trials that are stored as its own, and no longer count."""
     note: str
 
     @property
@@ -89,9 +92,13 @@ def plan_search(planner: Planner, store: Store, family: Family, accepted: StudyR
     record.id = digest(record.context, record.space, trained)
 
     stored = read_trials(store, record.id, record.budget)
-    trials, note = (stored, "") if stored else _inherit(planner, store, family, record, accepted)
+    # Trials of accepted code go if the acceptance is taken back, and so do those proposed from them.
+    kept = list(itertools.takewhile(lambda trial: _has_keys(planner, family, trial), stored))
+    trials, note = (kept, "") if kept else _inherit(planner, store, family, record, accepted)
     ended = [trial for trial in trials if trial.state != "running"]
-    return SearchPlan(family, search, concluded(record, ended), samples, finals, not stored, note)
+    return SearchPlan(
+        family, search, concluded(record, ended), samples, finals, not kept, stored[len(kept) :], note
+    )
 
 
 def _record(planner: Planner, family: Family, search: Search, row: Row) -> SearchRecord:
@@ -144,21 +151,12 @@ def _inherit(
     planner: Planner, store: Store, family: Family, record: SearchRecord, accepted: StudyRecord | None
 ) -> tuple[list[TrialRecord], str]:
     """The trials that still hold of the latest earlier search that has any, and a sentence about that."""
-    assert family.search is not None
-    seeds = planner.trial_seeds(family.search)
 
     def holds(trial: TrialRecord) -> bool:
         if trial.point.keys() != record.space.keys():
             return False
-        if not all(_inside(trial.point[key], values) for key, values in record.space.items()):
-            return False
-        if not trial.states:
-            return True
-        chains = planner.chains(family.row(trial.point))
-        return len(trial.states) == len(seeds) and all(
-            state in [chain.keys(seed)[-1] for chain in chains]
-            for state, seed in zip(trial.states, seeds, strict=True)
-        )
+        inside = all(_inside(trial.point[key], values) for key, values in record.space.items())
+        return inside and _has_keys(planner, family, trial)
 
     note = ""
     for version in sound_versions(store, planner.study.name):
@@ -194,6 +192,20 @@ def _inherit(
                 if renumber or trial.number < record.budget
             ], note
     return [], note
+
+
+def _has_keys(planner: Planner, family: Family, trial: TrialRecord) -> bool:
+    """Whether the trial's point still leads to its states, with today's code or with accepted code."""
+    if not trial.states:
+        return True
+    assert family.search is not None
+    seeds, chains = planner.trial_seeds(family.search), planner.chains(family.row(trial.point))
+    keys = [[chain.keys(seed) for chain in chains] for seed in seeds]
+    return (
+        len(trial.states) == len(seeds)
+        and all(state in [each[-1] for each in own] for state, own in zip(trial.states, keys, strict=True))
+        and {key for own in keys for each in own for key in each}.issuperset(trial.reached)
+    )
 
 
 def _inside(value: Any, values: dict[str, Any]) -> bool:

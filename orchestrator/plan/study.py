@@ -35,6 +35,7 @@ class StudyPlan:
     data: Sequence[DataRecord]
     acceptance: Acceptance | None
     """What this command accepts, and has still to store."""
+    accepts_code: bool
 
     @cached_property
     def runs(self) -> list[RunPlan]:
@@ -62,7 +63,7 @@ def plan(study: Study, store: Store, accept_code: bool = False) -> StudyPlan:
     if accept_code and not version_objects(store, study.name):
         raise InputError(f'--accept-code: there are no earlier results of "{study.name}" to accept.')
     code, acceptances = Code(study.plugins), stored_acceptances(store)
-    accepted = version_before_edit(store, study.name, code) if accept_code else None
+    accepted = version_before_edit(store, study, code) if accept_code else None
     acceptance = accept(accepted, code) if accepted else None
     if acceptance and (acceptance in acceptances or not acceptance.changes):
         acceptance = None
@@ -87,7 +88,9 @@ def plan(study: Study, store: Store, accept_code: bool = False) -> StudyPlan:
     order = {seed: rank for rank, seed in enumerate(study.seeds)}
     runs = sorted((run for row in rows.values() for run in row.runs), key=lambda run: order[run.seed])
     store.verify((run.record for run in runs), arrays=bool(study.figures))
-    return StudyPlan(study, planner, rows, searches, missing_segments(runs, store.index), data, acceptance)
+    return StudyPlan(
+        study, planner, rows, searches, missing_segments(runs, store.index), data, acceptance, accept_code
+    )
 
 
 def plan_row(planner: Planner, row: Row) -> RowPlan:

@@ -17,12 +17,15 @@ class Syntax(NamedTuple):
     imports: list[str]
     mentions: frozenset[str]
     """The names that it reads from any object, or holds as text."""
+    texts: frozenset[str]
+    looks_up: frozenset[str]
+    """The objects that it indexes by something other than a constant, as in `LOSSES[name]`."""
 
 
 @cache
 def parse(source: bytes, ours: bool) -> Syntax:
     """In our own code every sentence is a message. In a user's, one may be a prompt, and so it counts."""
-    tree, mentions = ast.parse(source), set()
+    tree, mentions, texts, looks_up = ast.parse(source), set(), set(), set()
 
     def essence(node: Any, spoken: bool = False) -> Any:
         match node:
@@ -38,12 +41,15 @@ def parse(source: bytes, ours: bool) -> Syntax:
                 return "message"
             case ast.Constant(value=value):
                 mentions.add(str(value))
+                texts.update([value] if isinstance(value, str) else [])
                 return repr(value)
             case ast.ClassDef(name=name) if ours and name.endswith("Settings"):
                 # Their values are in the key, so declaring one more with a default changes nothing.
                 node.body = [item for item in node.body if not isinstance(item, ast.AnnAssign)]
             case ast.Expr(value=ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name))):
                 spoken = spoken or name in _SPEAKERS
+            case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name), slice=index):
+                looks_up.update([] if isinstance(index, ast.Constant) else [name])
             case ast.Attribute(attr=name):
                 mentions.add(name)
         if not isinstance(node, ast.AST):
@@ -53,7 +59,7 @@ def parse(source: bytes, ours: bool) -> Syntax:
         return [type(node).__name__, {name: value for name, value in fields if value not in (None, [])}]
 
     imports = list(imported_names(tree))
-    return Syntax(digest(essence(tree)), imports, frozenset(mentions))
+    return Syntax(digest(essence(tree)), imports, *map(frozenset, (mentions, texts, looks_up)))
 
 
 def _is_prose(node: ast.AST) -> bool:

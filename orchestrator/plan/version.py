@@ -82,7 +82,9 @@ def _changes(plan: StudyPlan, store: Store) -> Iterator[str]:
         return
     if plan.acceptance:
         yield f"The edits to {', '.join(plan.acceptance.changes)} are accepted, and the outputs say so."
-    if plan.has_work and (before := version_before_edit(store, name, code)):
+    elif plan.accepts_code and plan.has_work:
+        yield "--accept-code has found no new edit to accept."
+    if plan.has_work and (before := version_before_edit(store, plan.study, code)):
         accepted = {edit for acceptance in plan.planner.accepted for edit in acceptance.changes.items()}
         edited = [part for part, edit in edits_since(before, code).items() if (part, edit) not in accepted]
         if trained := [part for part in edited if is_trained(part) and part in plan.code]:

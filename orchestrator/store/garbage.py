@@ -3,21 +3,39 @@
 from fairtrain.errors import InputError
 from orchestrator.store.activity import running
 from orchestrator.store.index import key_of
-from orchestrator.store.records import StudyRecord
+from orchestrator.store.records import Acceptance, StudyRecord
 from orchestrator.store.store import Store
-from orchestrator.store.versions import find_version, read_study, study_names, version_objects
+from orchestrator.store.versions import find_version, read_study, sound_versions, study_names, version_objects
 
 
 def forget(store: Store, study: str, version: str | None) -> list[str]:
-    """Delete the record of one version, or of all, with the code that it accepted. Returns their ids."""
+    """Delete the record of one version, or of all, and return their ids.
+
+    The code that it accepted is no longer accepted, unless another version of the study has runs of that.
+    """
     find_version(store, study, version)
     _require_idle(store, [study])
     chosen = {id: names for id, names in version_objects(store, study).items() if version in (None, id)}
-    accepted = store.index.under("accepted/")
-    for id, names in chosen.items():
-        for name in names + [name for name in accepted if name.split("/", 2)[2] == f"{study}/{id}"]:
+    staying = [each for each in sound_versions(store, study) if each.version not in chosen]
+    for name in store.index.under("accepted/"):
+        place, _, id = name.rpartition("/")
+        if place.split("/", 2)[2] == study and id in chosen:
+            acceptance = store.read(Acceptance, name)
+            if acceptance and (heir := next((each for each in staying if _uses(each, acceptance)), None)):
+                store.write(f"{place}/{heir.version}", acceptance)
+            store.delete(name)
+    for names in chosen.values():
+        for name in names:
             store.delete(name)
     return list(chosen)
+
+
+def _uses(version: StudyRecord, acceptance: Acceptance) -> bool:
+    return any(
+        part in run.accepted and (run.accepted[part] == was or version.code.get(part) == now)
+        for part, (was, now) in acceptance.changes.items()
+        for run in version.runs
+    )
 
 
 def collect_garbage(store: Store, forks: bool, delete: bool) -> dict[str, int]:

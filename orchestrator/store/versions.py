@@ -94,6 +94,10 @@ def write_trial(store: Store, search: SearchRecord, trial: TrialRecord) -> None:
     store.write(f"trials/{search.id}/{trial.number}", trial)
 
 
+def delete_trial(store: Store, search: SearchRecord, trial: TrialRecord) -> None:
+    store.delete(f"trials/{search.id}/{trial.number}")
+
+
 def _read(store: Store, names: list[str]) -> StudyRecord | None:
     study = next(filter(None, (store.read(StudyRecord, name) for name in names)), None)
     if study and names[0].startswith("studies/"):

@@ -1,10 +1,7 @@
 """Checking that what a worker really loads is what the run's keys stand for."""
 
-import os
 import sys
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from fairtrain.data.splits import Splits
 from fairtrain.errors import InputError
@@ -12,15 +9,16 @@ from orchestrator.plan.code import Code
 from orchestrator.plan.hashing import contents, stamps
 from orchestrator.plan.inputs import Input
 from orchestrator.plan.runs import RunPlan, set_fingerprint
-
-_watched: list[Input] = []
-_written: set[Input] = set()
+from orchestrator.privacy import absolute_paths
+from orchestrator.spec.imports import SITE_FOLDERS
+from orchestrator.store import Store
+from orchestrator.worker.opened import Opened
 
 
 class Guard:
-    """Enter it before the run's components are built, and call `check` before anything is stored."""
+    """Watch `opened` from before the run's components are built. Call `check` before anything is stored."""
 
-    def __init__(self, run: RunPlan, code: Code, splits: Splits) -> None:
+    def __init__(self, run: RunPlan, code: Code, splits: Splits, store: Store) -> None:
         if edited := [part for part, planned in run.code.items() if code[part].hash != planned]:
             raise InputError(
                 f"The worker's code for {', '.join(edited)} is not the driver's. "
@@ -28,35 +26,75 @@ class Guard:
             )
         if edited := [name for name, data in run.data.items() if set_fingerprint(splits, name) != data]:
             raise InputError(f"The worker's {', '.join(edited)} set is not the one that was planned with.")
-        self.plugins, self._modules = code.plugins, set(sys.modules)
-        self._stamps = {place: stamps(place.path) for place, planned in run.files.items() if planned}
-        self._different = [
-            place for place, found in self._stamps.items() if contents(found) != run.files[place]
-        ]
-        self._plugins_places = [place for place in run.files if code[place.component].is_plugin]
-
-    def __enter__(self) -> "Guard":
-        _watched[:] = self._plugins_places
-        if _watched:
-            _hook()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _watched.clear()
-        _written.clear()
-
-    @property
-    def written(self) -> list[Input]:
-        """The places that a plugin writes to. They are its outputs, and no part of a key."""
-        return list(_written)
+        self.run, self.store, self.plugins, self._modules = run, store, code.plugins, set(sys.modules)
+        self.opened = Opened(code.plugins.modules.keys())
+        self._stamps = {place: stamps(place.path) for place in run.files}
+        self._different = {
+            file
+            for place, planned in run.files.items()
+            for file, found in contents(
+                {k: v for k, v in self._stamps[place].items() if k in planned}
+            ).items()
+            if found != planned[file]
+        }
+        self._outputs: set[Input] = set()
 
     def check(self) -> None:
-        for place, before in self._stamps.items():
-            if place not in _written and (place in self._different or stamps(place.path) != before):
+        read, written, updatable = (
+            {path.resolve() for path in set(paths)}
+            for paths in (self.opened.read, self.opened.written, self.opened.updatable)
+        )
+        named: set[Path] = set()
+        for place, planned in self.run.files.items():
+            before, now = self._stamps[place], stamps(place.path)
+            for file in now.keys() | planned.keys():
+                named.add(real := file.resolve())
+                changed = now.get(file) != before.get(file)
+                # torch.save opens its file unseen, so a new file that nothing has read is an output too.
+                unseen = file not in planned and real not in read
+                if real in written or (changed and (real in updatable or unseen)):
+                    self._mark(Input(place.component, file))
+                    continue
+                same = file in planned and file in now and not changed and file not in self._different
+                if not (same or unseen or self._is_output(Input(place.component, file))):
+                    raise InputError(
+                        f"{file}, which the {place.component} reads, has changed since the study was "
+                        "planned, or this node has another. Run the study again. If a plugin writes the "
+                        "file, delete it first."
+                    )
+        for file in filter(self._is_users, written - named):
+            self._mark(Input("", file))
+        for file in filter(self._is_users, read - named):
+            if not self._is_output(Input("", file)):
                 raise InputError(
-                    f"{place.path}, which the {place.component} reads, has changed since the study was "
-                    "planned, or this node has another. Run the study again."
+                    f"A plugin read {file} by a computed name, so an edit to it would go unnoticed. "
+                    "Name the file, or a folder of such files, in one of the plugin's settings."
                 )
+        self._check_imports()
+
+    def _mark(self, file: Input) -> None:
+        """What a plugin writes is no part of a key."""
+        if file not in self._outputs:
+            self.store.put(file.marker, b"")
+            self._outputs.add(file)
+
+    def _is_output(self, file: Input) -> bool:
+        if file not in self._outputs and self.store.objects.get(file.marker) is not None:
+            self._outputs.add(file)
+        return file in self._outputs
+
+    def _is_users(self, file: Path) -> bool:
+        """Whether it lies with a plugin, and is not code, faces, or what a library keeps for itself."""
+        data = absolute_paths(self.run.settings.data.model_dump(mode="json"))
+        if file.suffix == ".py" or any(file.is_relative_to(Path(path).resolve()) for path in data):
+            return False
+        return file.is_file() and any(
+            not any(part.startswith(".") or part in SITE_FOLDERS for part in file.relative_to(folder).parts)
+            for folder in (path.resolve().parent for path in self.plugins.paths)
+            if file.is_relative_to(folder)
+        )
+
+    def _check_imports(self) -> None:
         if self.plugins.modules and (strangers := self.plugins.strangers(sys.modules.keys() - self._modules)):
             for name in strangers:
                 del sys.modules[name]  # or the next run on this worker would not be seen to import it
@@ -65,15 +103,3 @@ class Guard:
                 "go unnoticed. Import it at the top of the plugin."
             )
         self._modules = set(sys.modules)
-
-
-@cache
-def _hook() -> None:
-    sys.addaudithook(_note_writes)  # once, since a hook can never be removed
-
-
-def _note_writes(event: str, arguments: tuple[Any, ...]) -> None:
-    writing = event == "open" and _watched and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-    if writing and not isinstance(arguments[0], int):
-        path = Path(os.fsdecode(arguments[0])).absolute()
-        _written.update(place for place in _watched if path.is_relative_to(place.path))

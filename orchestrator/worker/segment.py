@@ -48,7 +48,6 @@ class SegmentRunner:
         self.trainer.model.register_forward_hook(pulse.tick)  # steps do not call it, but embedding a set does
         self.checkpoints = Checkpoints(store, report)
         self._accepted = dict(self.run.accepted.get(assignment.start, {}))
-        self._marked: set[str] = set()
 
     def work(self, wait: bool) -> str | None:
         """Returns the checkpoint to start from if that cannot be read. `wait` lets it show up late."""
@@ -108,14 +107,8 @@ class SegmentRunner:
             numbers = (f"{k} {v:.4g}" for k, v in self.trainer.history[-1].items() if isinstance(v, float))
             summary = f"epoch {self.trainer.epoch} of {self.run.epochs}: {', '.join(numbers)}"
         with self.pulse.storage():
-            self._check()
+            self.guard.check()
             self.checkpoints.write(name, state | {"provenance": origin.model_dump()}, summary, also)
-
-    def _check(self) -> None:
-        self.guard.check()
-        for marker in {place.marker for place in self.guard.written} - self._marked if is_leader() else ():
-            self.store.put(marker, b"")
-            self._marked.add(marker)
 
     def _keep(self, origin: Provenance) -> str:
         """Store the last state for good, as far as it is not yet. Returns the hash of its weights."""
@@ -138,7 +131,7 @@ class SegmentRunner:
         with self.pulse.storage():
             self.checkpoints.wait()
             if is_leader():
-                self._check()
+                self.guard.check()
                 written = write_record() if stored or not self.end else {}
                 self.report({**written}, [f"{checkpoint}.{DAMAGED}"], "")
         return weights
@@ -154,7 +147,7 @@ class SegmentRunner:
                 results = evaluate(self.trainer.network, self.splits.named(name), evaluations, self.device)
             if is_leader():
                 with self.pulse.storage():
-                    self._check()
+                    self.guard.check()
                     self._store_scores(name, dict(zip(scorings, results, strict=True)), weights)
 
     def _store_scores(self, set_name: str, results: Mapping[Scoring, Result], weights: str) -> None:

@@ -21,6 +21,7 @@ from orchestrator.store import Store
 from orchestrator.worker.config import StudyConfig
 from orchestrator.worker.guard import Guard
 from orchestrator.worker.heartbeat import Pulse
+from orchestrator.worker.opened import watching
 from orchestrator.worker.segment import SegmentRunner
 
 MOST_OPEN_SETS = 4
@@ -58,8 +59,8 @@ class Worker:
             lambda epochs: self._tell(Heartbeat(self.name, epochs)), 60 * settings.resources.stall_minutes
         ) as pulse:
             with pulse.storage():
-                guard = Guard(assignment.segment.run, self.code, splits := self._splits[key])
-            with guard:
+                guard = Guard(assignment.segment.run, self.code, splits := self._splits[key], self.store)
+            with watching(guard.opened):
                 return SegmentRunner(assignment, splits, guard, device, self.store, pulse, report).work(wait)
 
     def _check_node(self) -> None:

@@ -151,11 +151,65 @@ def test_a_file_that_plain_text_names_counts(tmp_path, monkeypatch, value, opene
     assert same_as_fresh(spec, tmp_path / "out")
 
 
-def test_a_file_that_a_plugin_writes_does_not_count(tmp_path):
-    write_loss(tmp_path, "0.1", inside="open(self.settings.file, 'a').write('step')")
+@pytest.mark.parametrize(
+    ("top", "margin"),
+    [
+        ("", "float(Path(__file__).with_name('beside.txt').read_text())"),
+        ("", "float((Path(__file__).resolve().parent / 'data' / 'margin.txt').read_text())"),
+        ("M = float(open(os.path.join(os.path.dirname(__file__), 'data/margin.txt')).read())", "M"),
+        ("import numpy", "float(numpy.memmap(self.settings.file + '/margin.txt', 'S3')[0])"),
+        ("def log(folder): open(folder + '/log', 'a').write('.'); return folder",
+         "float(open(log(self.settings.file) + '/margin.txt').read())"),
+    ],
+    ids=["beside", "in a folder", "as it loads", "opened for update", "next to a log"],
+)  # fmt: skip
+def test_a_file_counts_however_a_plugin_comes_by_it(tmp_path, top, margin):
+    (tmp_path / "data").mkdir()
+    write_loss(tmp_path, margin, f"import os\nfrom pathlib import Path\n{top}")
+    setting = f"mine, file: {tmp_path}/data}}" if "settings" in margin else "mine}"
+    spec, before = write_study(tmp_path, MINE.replace("mine}", setting)), None
+    for value in ("0.1", "0.5"):
+        for name in ("beside.txt", "data/margin.txt"):
+            (tmp_path / name).write_text(value)
+        assert debug_run(spec, tmp_path / "out") == 0
+        assert plan_study(spec, tmp_path / "out").epochs_to_train == 0
+        assert before != (before := weights(tmp_path / "out"))
+
+
+def test_a_file_that_cannot_be_tracked_fails_the_run(tmp_path, capsys):
+    (tmp_path / "margin1.txt").write_text("0.1")
+    write_loss(tmp_path, "float(open(__file__[:-7] + f'margin{1}.txt').read())")
+    assert debug_run(write_study(tmp_path, MINE), tmp_path / "out") == 1
+    assert "margin1.txt by a computed name" in " ".join(capsys.readouterr().out.split())
+    assert stored(tmp_path / "out", "checkpoints") == []
+
+
+@pytest.mark.parametrize("name", ["'inner'", "self.settings.file"])
+def test_a_component_that_a_plugin_takes_from_a_registry_counts(tmp_path, name):
+    write_loss(tmp_path, "0", inside=f"cosines = LOSSES[{name}].margin(self, cosines)")
+    text = MINE.replace("mine}", "mine, file: inner}").replace("[mine.py", "[inner.py, mine.py")
+    spec, before = write_study(tmp_path, text), None
+    for margin in ("0.1", "0.5"):
+        write_loss(tmp_path, margin, name="inner")
+        assert debug_run(spec, tmp_path / "out") == 0
+        assert before != (before := weights(tmp_path / "out"))
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "open(self.settings.file, 'a').write('step')",
+        "torch.save(cosines, self.settings.file)",
+        "torch.save(cosines, Path(__file__).with_name('last.pt'))",
+        "own = Path(__file__).with_suffix('.' + 'own'); own.exists() or own.write_text('1'); own.read_text()",
+    ],
+)
+def test_a_file_that_a_plugin_writes_does_not_count(tmp_path, inside):
+    write_loss(tmp_path, "0.1", "import torch\nfrom pathlib import Path", inside)
     spec = write_study(tmp_path, MINE.replace("mine}", f"mine, file: {tmp_path}/steps.log}}"))
     assert debug_run(spec, tmp_path / "out") == 0
     assert plan_study(spec, tmp_path / "out").epochs_to_train == 0
+    assert debug_run(spec, tmp_path / "out", "--set", "seeds=0,1") == 0
 
 
 @pytest.mark.parametrize("put_back_after", [2, 60])
@@ -230,6 +284,68 @@ def test_epochs_that_follow_accepted_ones_say_so_too(tmp_path, capsys):
     assert epochs_trained(capsys) == 1 + 5
     runs = json.loads((out / "study/study.json").read_text())["runs"]
     assert [list(run["accepted_code"]) for run in runs] == [["loss mine"], []]
+
+
+@pytest.mark.parametrize("between", ["another file of that name", "a version without the plugin"])
+def test_the_edit_that_is_accepted_is_to_this_plugin(tmp_path, capsys, between):
+    spec, out = write_study(tmp_path, MINE), tmp_path / "out"
+    write_loss(tmp_path, "0.1")
+    assert debug_run(spec, out) == 0
+    right = weights(out)
+    if between == "another file of that name":
+        other = write_study(tmp_path / "other", MINE)
+        write_loss(other.parent, "0.9")
+        assert debug_run(other, out) == 0
+    else:
+        assert debug_run(spec, out, "--set", "loss.name=arcface") == 0
+    write_loss(tmp_path, "0.1", "UNUSED = 1")
+    capsys.readouterr()
+    assert debug_run(spec, out, "--accept-code") == 0
+    assert (epochs_trained(capsys), weights(out)) == (0, right)
+
+
+def test_new_code_never_trains_under_the_key_of_accepted_code(tmp_path):
+    spec, out = write_study(tmp_path, MINE), tmp_path / "out"
+    write_loss(tmp_path, "0.1")
+    assert debug_run(spec, out) == 0
+    shutil.rmtree(out / ".store/checkpoints")
+    write_study(tmp_path, MINE.replace("base: {", "base: {eval: {metrics: [afpr]}, "))
+    write_loss(tmp_path, "0.9")
+    assert debug_run(spec, out, "--accept-code") == 0
+    write_loss(tmp_path, "0.1")
+    assert same_as_fresh(spec, out)
+
+
+def test_trials_go_with_the_acceptance_that_kept_them(tmp_path):
+    search = "{trials: 3, pruner: none, objective: tar, space: {train.lr: {low: 0.01, high: 0.5}}}"
+    spec, out = write_study(tmp_path, f"{MINE}\nsearch: {search}"), tmp_path / "out"
+    for margin, options in (("0.1", []), ("0.9", ["--accept-code"])):
+        write_loss(tmp_path, margin)
+        assert debug_run(spec, out, *options) == 0
+    assert call("forget", out / "study", "--version", record(out).version) == 0
+    assert same_as_fresh(spec, out)
+    assert record(out).searches[0].trials == record(tmp_path / "fresh").searches[0].trials
+
+
+def test_an_acceptance_stays_while_a_version_of_the_study_needs_it(tmp_path):
+    spec, out = write_study(tmp_path, MINE), tmp_path / "out"
+    for top, options in (("", []), ("UNUSED = 1", ["--accept-code"])):
+        write_loss(tmp_path, "0.2", top)
+        assert debug_run(spec, out, *options) == 0
+    accepting = record(out).version
+    assert debug_run(spec, out, "--set", "seeds=0,1") == 0
+    for version, epochs in ((accepting, 0), (record(out).version, 4)):
+        assert call("forget", out / "study", "--version", version) == 0
+        assert plan_study(spec, out).epochs_to_train == epochs
+
+
+def test_a_network_is_exported_after_its_plugin_has_gained_a_setting(tmp_path):
+    spec = write_study(tmp_path, MINE.replace("loss", "model"))
+    setting = "\n    class Settings(MODELS['small'].Settings):\n        verbose: bool = False\n"
+    for text, options in ((MODEL, []), (MODEL + setting, ["--accept-code"])):
+        (tmp_path / "mine.py").write_text(text)
+        assert debug_run(spec, tmp_path / "out", *options) == 0
+    assert call("export", tmp_path / "out/study", "--format", "weights") == 0
 
 
 def test_an_export_is_the_network_that_was_scored(tmp_path):
