@@ -107,6 +107,8 @@ class Scheduler:
                     self._lose(worker, reason, blame=len(workers) == 1)
                 return
             case Stored(written=written, deleted=deleted):
+                if not all(name in self.index for name in written) and event.worker in self.running:
+                    self._deaths.pop(self.running[event.worker].segment, None)
                 self.index.update(written, deleted)
         if not (running := self.running.get(event.worker)):
             return
@@ -114,8 +116,6 @@ class Scheduler:
         match event:
             case Heartbeat(epochs=epochs):
                 running.epochs = max(running.epochs, epochs)
-            case Stored():
-                self._deaths.pop(segment, None)
             case Finished(worker, failure, unreadable, reusable):
                 del self.running[worker]
                 scaling = self.workers.pop(worker)

@@ -66,9 +66,9 @@ def test_a_rolling_checkpoint_is_kept_before_runs_branch_from_it():
     assert [(each.start, each.segment.end) for _, each in scheduler.assign(0)] == [(2, 2)]
 
 
-def test_a_run_fails_when_its_worker_keeps_dying_with_nothing_saved():
+def test_a_run_fails_when_its_worker_keeps_dying_with_nothing_new_saved():
     scheduler = scheduler_of(BRANCHES[:1], workers=())
-    for attempt, saves in enumerate([False, False, True, False, False]):
+    for attempt, saves in enumerate([False, False, True, True, True]):
         assert not scheduler.ended
         scheduler.workers[str(attempt)] = Scaling()
         ((worker, _),) = scheduler.assign(0)
