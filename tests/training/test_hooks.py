@@ -1,6 +1,8 @@
 """What a user's method prepares or remembers is still there after a resume."""
 
 import io
+import random
+from collections import Counter, defaultdict, deque
 
 import numpy as np
 import pytest
@@ -33,7 +35,28 @@ class Remembering(Method):
         return values * self.first["weights"][1] / (len(self.seen) + self.level)
 
 
-@pytest.mark.parametrize("kind", [Preparing, Remembering])
+class Average:
+    def __init__(self):
+        self.value, self.itself = 0.0, self
+
+
+class Banking(Method):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.bank, self.counts, self.sums = deque(maxlen=3), Counter(), defaultdict(lambda: 1.0)
+        self.generators = [np.random.default_rng(0), np.random.RandomState(0), random.Random(0)]
+        self.generator, self.average = torch.Generator().manual_seed(0), Average()
+
+    def weigh(self, values):
+        self.bank.append(values.detach().mean())
+        self.counts["steps"] += 1
+        self.sums[self.counts["steps"] // 5] += 0.1
+        self.average.value += sum(each.random() for each in self.generators) / 30
+        parts = [sum(self.bank) / 100, *self.sums.values(), self.average.value]
+        return values / (sum(parts) + torch.rand((), generator=self.generator))
+
+
+@pytest.mark.parametrize("kind", [Preparing, Remembering, Banking])
 @pytest.mark.parametrize("steps", [2, 4, 6])
 def test_a_resumed_run_ends_as_an_undisturbed_one(monkeypatch, kind, steps):
     monkeypatch.setattr(kind, "objective", lambda self, step: self.weigh(step.classify().values).mean())
