@@ -11,6 +11,7 @@ from fairtrain.errors import InputError
 
 FEW_GROUPS = 6  # as on Fitzpatrick's scale
 MAX_FOLDS = 10
+MAX_GROUPS = 30
 _DEMOGRAPHIC = re.compile(
     r"((african|american|asian|caucasian|indian|black|white|latin[oax]|hispanic|middle|eastern|european|arab"
     r"|south|north|(south|north)?(east|west)|others?|(fe)?males?|(wo)?m[ae]n|[mf]|boys?|girls?|child(ren)?|kids?"
@@ -53,7 +54,7 @@ def check_identity_level(root: Path, people: Collection[str]) -> None:
     if plainly or _most(people, names_a_split):
         check_not_splits(root, people)
     for kind, fits in (("groups", is_demographic), ("kinds of image", _is_view)):
-        if _most(people, fits):
+        if _most(people, fits) and (fits is _is_view or len(people) <= MAX_GROUPS):
             raise InputError(
                 f"The folders in {root}, such as {next(filter(fits, people))}, seem to be {kind}, and not "
                 f"one for each person. {_MANIFEST}"

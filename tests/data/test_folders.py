@@ -120,6 +120,7 @@ def test_other_levels_are_refused_until_a_manifest_says_who_is_who(folders, tmp_
         (["old/a", "young/b", "unknown/c"], 3, 2),
         (["Val", "Dev", "White", "NA", "Nan", "Ann"], 6, 0),
         (nested(["images"], "abc"), 3, 0),
+        ([f"{site:02}-{subject:02}" for site in (1, 2) for subject in range(20)], 40, 0),
         (["old/Ann Lee", "old/Ann\xa0Lee", "old\u200b/Bo"], 2, 1),
     ],
 )
