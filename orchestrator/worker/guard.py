@@ -50,17 +50,17 @@ class Guard:
             for file in now.keys() | planned.keys():
                 named.add(real := file.resolve())
                 changed = now.get(file) != before.get(file)
-                # torch.save opens its file unseen, so a new file that nothing has read is an output too.
-                unseen = file not in planned and real not in read
-                if real in written or (changed and (real in updatable or unseen)):
+                unused = file not in planned and real not in read
+                # torch.save opens its file unseen, so what appears where there was no input is an output too.
+                if real in written or (changed and (real in updatable or (unused and not planned))):
                     self._mark(Input(place.component, file))
                     continue
                 same = file in planned and file in now and not changed and file not in self._different
-                if not (same or unseen or self._is_output(Input(place.component, file))):
+                if not (same or unused or self._is_output(Input(place.component, file))):
                     raise InputError(
                         f"{file}, which the {place.component} reads, has changed since the study was "
                         "planned, or this node has another. Run the study again. If a plugin writes the "
-                        "file, delete it first."
+                        "file, delete it first, and keep it out of folders of inputs."
                     )
         for file in filter(self._is_users, written - named):
             self._mark(Input("", file))

@@ -176,6 +176,21 @@ def test_a_file_counts_however_a_plugin_comes_by_it(tmp_path, top, margin):
         assert before != (before := weights(tmp_path / "out"))
 
 
+def test_a_file_that_is_added_to_a_folder_of_inputs_during_a_run_counts(tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/first").touch()
+    write_loss(tmp_path, "0.1")
+    spec, train_step = write_study(tmp_path, MINE.replace("mine}", "mine, file: data}")), Trainer.train_step
+
+    def add(self, *batch):
+        subprocess.run(["touch", tmp_path / "data/second"], check=True)
+        train_step(self, *batch)
+
+    monkeypatch.setattr(Trainer, "train_step", add)
+    assert debug_run(spec, tmp_path / "out") == 0
+    assert plan_study(spec, tmp_path / "out").epochs_to_train == 4
+
+
 def test_a_file_that_cannot_be_tracked_fails_the_run(tmp_path, capsys):
     (tmp_path / "margin1.txt").write_text("0.1")
     write_loss(tmp_path, "float(open(__file__[:-7] + f'margin{1}.txt').read())")
