@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ class Syntax(NamedTuple):
     mentions: frozenset[str]
     """The names that it reads from any object, or holds as text."""
     texts: frozenset[str]
+    """Its strings, other than the names that it registers."""
     looks_up: frozenset[str]
     """The objects that it indexes by something other than a constant, as in `LOSSES[name]`."""
 
@@ -25,7 +27,8 @@ class Syntax(NamedTuple):
 @cache
 def parse(source: bytes, ours: bool) -> Syntax:
     """In our own code every sentence is a message. In a user's, one may be a prompt, and so it counts."""
-    tree, mentions, texts, looks_up = ast.parse(source), set(), set(), set()
+    tree, mentions, looks_up = ast.parse(source), set(), set()
+    texts: Counter[str] = Counter()
 
     def essence(node: Any, spoken: bool = False) -> Any:
         match node:
@@ -48,6 +51,8 @@ def parse(source: bytes, ours: bool) -> Syntax:
                 node.body = [item for item in node.body if not isinstance(item, ast.AnnAssign)]
             case ast.Expr(value=ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name))):
                 spoken = spoken or name in _SPEAKERS
+            case ast.Call(func=ast.Attribute(attr="register"), args=[ast.Constant(value=str(name))]):
+                texts[name] -= 1
             case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name), slice=index):
                 looks_up.update([] if isinstance(index, ast.Constant) else [name])
             case ast.Attribute(attr=name):
@@ -59,7 +64,7 @@ def parse(source: bytes, ours: bool) -> Syntax:
         return [type(node).__name__, {name: value for name, value in fields if value not in (None, [])}]
 
     imports = list(imported_names(tree))
-    return Syntax(digest(essence(tree)), imports, *map(frozenset, (mentions, texts, looks_up)))
+    return Syntax(digest(essence(tree)), imports, frozenset(mentions), frozenset(+texts), frozenset(looks_up))
 
 
 def _is_prose(node: ast.AST) -> bool:

@@ -44,7 +44,7 @@ def test_an_identity_in_two_groups_is_noted(files, run):
 
 
 def test_groups_named_like_summaries_each_have_their_own_key(files, run):
-    names = ["All", "All (group)", "All (group) (group)", "Avg", "avg", "each"]
+    names = ["All", "All (group)", "All (group) (group)", "Std", "avg", "each"]
     lines = [f"{person},{names[int(person) % 6]}\n" for person, _ in ROWS]
     files["labels"].write_text("identity,group\n" + "".join(lines))
     found = run(**files, fpr=0.1, far=0.1)

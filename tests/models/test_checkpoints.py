@@ -124,6 +124,8 @@ def test_onnx_gives_our_embeddings_for_any_batch(tmp_path, mixfair, kind):
 
 
 def test_exported_settings_keep_a_files_name_and_lose_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(MODELS, "_classes", dict(MODELS))
+
     @MODELS.register("with_files")
     class WithFiles(MODELS["small"]):
         class Settings(MODELS["small"].Settings):
