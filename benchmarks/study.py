@@ -18,7 +18,7 @@ from fairtrain.data.splits import open_splits
 EMPTY_SEARCH = """
 base:
   data: {identities: 8, images: 2, test_identities: 2, test_images: 2}
-  model: {input_size: 8, width: 1, embedding_size: 2}
+  model: {input_size: 8, width: 4, embedding_size: 16}
   train: {epochs: 1, batch_size: 16}
 seeds: [0]
 search: {trials: TRIALS, space: {train.lr: {low: 1e-6, high: 0.1, log: true}}}
@@ -86,10 +86,11 @@ def one_more_trial(folder: Path, our_more: int, their_more: int) -> None:
 
 
 def start_up(folder: Path, repeats: int) -> None:
+    (folder / "two.yaml").write_text(f"extends: {ROOT / 'studies/recipes/tiny.yaml'}\nseeds: [0, 1]")
+
     def ours() -> None:
         shutil.rmtree(folder / "start", ignore_errors=True)
-        options = ["--set=seeds=0,1", "--results", folder / "start"]
-        timed("orchestrator", "run", ROOT / "studies/recipes/tiny.yaml", *options)
+        timed("orchestrator", "run", folder / "two.yaml", "--results", folder / "start")
 
     two_runs, bare = best_seconds(ours, lambda: timed("benchmarks.one_task"), repeats=repeats)
     compare("Two tiny runs", two_runs, "starting Ray and one task that steps an optimiser", bare)
