@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+import sys
 from collections import defaultdict
 from typing import Any
 
@@ -36,11 +37,11 @@ class Runs:
 
     async def train(self, worker: str, job: bytes, title: str) -> None:
         """Hand a segment to a worker. The task is named after the run, and lasts and ends as that does."""
-        print(f"{title}: started", flush=True)
+        _show(f"{title}: started")
         self._running[worker] = title.rpartition(" / ")[0], (ending := asyncio.Future[str]())
         self._boxes[worker].put_nowait(job)
         if failure := await ending:
-            print(f"{title}: failed: {failure}", flush=True)
+            _show(f"{title}: failed: {failure}")
             raise RunFailedError(failure)
 
     @hidden
@@ -48,7 +49,7 @@ class Runs:
         self._boxes[address].put_nowait(message)
         match message:
             case Stored(worker, summary=summary) if summary and worker in self._running:
-                print(f"{self._running[worker][0]}: {summary}", flush=True)
+                _show(f"{self._running[worker][0]}: {summary}")
             case Finished(worker, failure):
                 self._end(worker, f"{failure.reason}\n{failure.log}" if failure else "")
             case Lost(workers, reason):
@@ -74,3 +75,7 @@ class Runs:
     def _end(self, worker: str, failure: str) -> None:
         if worker in self._running:
             self._running.pop(worker)[1].set_result(failure)
+
+
+def _show(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)  # the tab that the page opens on

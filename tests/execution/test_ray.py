@@ -125,7 +125,7 @@ def test_the_private_ray_is_private_and_shows_each_run(tmp_path, environment):
 
     assert wait_until(tasks, process)["study / Slow pair / seed 7 / epochs 2-4"]["state"] == "RUNNING"
     assert "study / Pair / seed 7: epoch 4 of 4" in get(
-        f"{url}/api/v0/logs/file?actor_id={actor}&suffix=out&lines=100", token
+        f"{url}/api/v0/logs/file?actor_id={actor}&suffix=err&lines=100", token
     )
     wait_until((tmp_path / "out/study/table.md").exists, process)
     status = finish(start("status", tmp_path / "out/study"))
