@@ -14,7 +14,7 @@ from orchestrator.plan.runs import RunPlan
 from orchestrator.plan.scorings import Scoring
 from orchestrator.plan.study import StudyPlan
 
-START_SECONDS = 20  # Ray and its workers starting, and the report
+START_SECONDS = 13  # Ray and its workers starting, and the report
 
 
 @dataclass(frozen=True)
