@@ -39,11 +39,10 @@ def version_before_edit(store: Store, study: Study, code: Code) -> StudyRecord |
     Once the study has been finished with today's code of a component, no earlier code of that is looked
     at: it may have had a fault that has since been fixed.
     """
-    versions = [each.model_copy() for each in sound_versions(store, study.name)]
-    plugins = set(map(str, study.plugins.paths))
-    if any(plugins.intersection(version.plugins) for version in versions):
+    versions, plugins = sound_versions(store, study.name), set(map(str, study.plugins.paths))
+    if plugins and any(plugins.intersection(each.plugins) for each in sound_versions(store, study.name)):
         # Another file of the same name can have other plugins, whose components have the same names.
-        versions = [each for each in versions if plugins.intersection(each.plugins) or not each.plugins]
+        versions = (each for each in versions if plugins.intersection(each.plugins) or not each.plugins)
     open_parts: set[str] | None = None
     for version in versions:
         version.code = {

@@ -38,6 +38,9 @@ class Guard:
             if found != planned[file]
         }
         self._outputs: set[Input] = set()
+        data = absolute_paths(run.settings.data.model_dump(mode="json"))
+        self._data = [Path(path).resolve() for path in data]
+        self._folders = [path.resolve().parent for path in self.plugins.paths]
 
     def check(self) -> None:
         read, written, updatable = (
@@ -85,12 +88,11 @@ class Guard:
 
     def _is_users(self, file: Path) -> bool:
         """Whether it lies with a plugin, and is not code, faces, or what a library keeps for itself."""
-        data = absolute_paths(self.run.settings.data.model_dump(mode="json"))
-        if file.suffix == ".py" or any(file.is_relative_to(Path(path).resolve()) for path in data):
+        if file.suffix == ".py" or any(map(file.is_relative_to, self._data)):
             return False
         return file.is_file() and any(
             not any(part.startswith(".") or part in SITE_FOLDERS for part in file.relative_to(folder).parts)
-            for folder in (path.resolve().parent for path in self.plugins.paths)
+            for folder in self._folders
             if file.is_relative_to(folder)
         )
 
