@@ -14,6 +14,7 @@ from fairtrain.data.votes import Votes
 from fairtrain.errors import InputError, suggest
 
 UNKNOWN = "(unknown)"
+CROSSED = " × "
 MAX_CATEGORIES = 100  # a column with more values is free text
 MIN_CATEGORY_PEOPLE = 3
 _PERSONAL_COLUMN = re.compile(r"(name|url|file|path|folder|directory|mail)s?(_|$)|(^|_)(dir|link|uri)(_|$)")
@@ -38,6 +39,23 @@ class Attribute:
         positions = {name: code for code, name in enumerate(names)} | {"": -1}
         codes = {value: positions[name] for value, name in spellings.items()}
         return cls(np.fromiter(map(codes.__getitem__, values), np.int32, len(values)), names)
+
+    @classmethod
+    def crossed(cls, attributes: Sequence["Attribute"]) -> "Attribute":
+        """Each combination that occurs, such as `female × asian`. It is unknown where any part is."""
+        if len(attributes) == 1:
+            return attributes[0]
+        found, positions = np.unique([each.codes for each in attributes], axis=1, return_inverse=True)
+        combined = cls.of(
+            [
+                CROSSED.join(each.names[code] for each, code in zip(attributes, codes, strict=True))
+                if codes.min() >= 0
+                else ""
+                for codes in found.T
+            ]
+        )
+        doubt = next((each.doubt for each in attributes if each.doubt), "")
+        return cls(combined.codes[positions.reshape(-1)], combined.names, doubt)
 
     def take(self, indices: np.ndarray) -> "Attribute":
         """The values at `indices`, without the names that no longer occur."""

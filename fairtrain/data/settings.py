@@ -10,6 +10,7 @@ from fairtrain.settings import InputPath, Settings
 
 GENERATED = "generated"
 SPLITS = ("train", "validation", "test")
+MAX_CROSSED = 4
 MAX_GENERATED_IMAGES = 500_000
 
 Population = Literal["skewed", "balanced", "world", "six_groups"]
@@ -17,11 +18,20 @@ Kind = Literal["children", "masked", "skin_tones"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def _distinct(group: Any) -> Any:
+    if isinstance(group, list | tuple) and not 0 < len(group) == len(set(map(str, group))) <= MAX_CROSSED:
+        raise ValueError(f"must name an attribute, or list 1 to {MAX_CROSSED} different ones to cross")
+    return group
+
+
+Group = Annotated[str | tuple[str, ...] | None, BeforeValidator(_distinct)]
+
+
 class SetSettings(Settings):
     """What any test set may choose for itself."""
 
-    group: str | None = None
-    """The attribute that is this set's demographic group. By default `data.group`, if the set has it."""
+    group: Group = None
+    """This set's demographic attribute, or a list to cross. By default `data.group`, if the set has it."""
     far: float | None = Field(None, gt=0, lt=1)
     """Replaces `eval.far` on this set."""
     fpr: float | None = Field(None, gt=0, lt=1)
@@ -74,8 +84,8 @@ def _named_set(value: Any) -> Any:
 class DataSettings(Settings):
     """What both kinds of data share."""
 
-    group: str | None = None
-    """The attribute that is the demographic group. By default `race` or `group`, if the set has one."""
+    group: Group = None
+    """The demographic attribute, or a list to cross. By default `race` or `group`, if the set has one."""
     sets: dict[str, Annotated[FileSet | GeneratedSet, BeforeValidator(_named_set)]] = Field(
         {}, max_length=100
     )

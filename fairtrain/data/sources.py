@@ -10,7 +10,7 @@ from fairtrain.data.alignment import ALIGNED_SIZE
 from fairtrain.data.attributes import add_attributes
 from fairtrain.data.bins import open_bins, race_of
 from fairtrain.data.bupt import add_races, find_race_list
-from fairtrain.data.faceset import FaceSet
+from fairtrain.data.faceset import CROSSED, Attribute, FaceSet
 from fairtrain.data.folders import open_folder
 from fairtrain.data.ijb import MEMBERSHIP, open_ijb
 from fairtrain.data.landmarks import add_landmarks
@@ -29,7 +29,7 @@ SIZE_SAMPLE = 32
 
 def open_faces(
     path: str | Path,
-    group: str | None = None,
+    group: str | Sequence[str] | None = None,
     *,
     attributes: Path | None = None,
     landmarks: Path | None = None,
@@ -73,11 +73,18 @@ def default_group(faces: FaceSet) -> str | None:
     return next((name for name in DEFAULT_GROUPS if name in faces.attributes), None)
 
 
-def with_group(faces: FaceSet, group: str | None) -> FaceSet:
-    """The set with that attribute as its demographic group. A listed pair is in its first image's group."""
-    if group is None or (name := column_name(group)) == faces.group:
+def group_parts(group: str | Sequence[str] | None) -> list[str]:
+    """The attributes that a choice of group names."""
+    return [column_name(name) for name in ([group] if isinstance(group, str) else group or ())]
+
+
+def with_group(faces: FaceSet, group: str | Sequence[str] | None) -> FaceSet:
+    """The set with that attribute, or those crossed, as its group. A listed pair has its first image's."""
+    parts = group_parts(group)
+    if not parts or (name := CROSSED.join(parts)) == faces.group:
         return faces
-    attribute = faces.attribute(name)
+    attribute = Attribute.crossed([faces.attribute(part) for part in parts])
+    faces = replace(faces, attributes=faces.attributes | {name: attribute})
     if not attribute.names:
         raise InputError(f'{faces.source} has no values for "{name}", so that cannot be its group.')
     notes = describe_mixed(attribute.as_groups(faces.labels, name, faces.source))

@@ -1,6 +1,6 @@
 """A study's training, validation and test sets. They never depend on a run's seed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,7 @@ from fairtrain.data.holdout import cap_images, divide, equal_groups
 from fairtrain.data.overlap import aliases, shared_people
 from fairtrain.data.settings import SPLITS, FileData, FileSet, GeneratedData, GeneratedSet
 from fairtrain.data.shares import only_people
-from fairtrain.data.sources import default_group, open_faces, with_group
-from fairtrain.data.tables import column_name
+from fairtrain.data.sources import default_group, group_parts, open_faces, with_group
 from fairtrain.data.weights import describe_dominance
 from fairtrain.errors import InputError, suggest
 
@@ -93,12 +92,12 @@ class Splits:
             raise InputError(f"There is no {name} set: set data.{name}, or give it a share in data.split.")
         return self._cut(name)
 
-    def _grouped(self, faces: FaceSet, own: str | None = None) -> FaceSet:
+    def _grouped(self, faces: FaceSet, own: str | Sequence[str] | None = None) -> FaceSet:
         return with_group(faces, own or self._shared_group(faces) or default_group(faces))
 
-    def _shared_group(self, faces: FaceSet) -> str | None:
+    def _shared_group(self, faces: FaceSet) -> str | Sequence[str] | None:
         group = self.settings.group
-        return group if group and column_name(group) in faces.attributes else None
+        return group if faces.attributes.keys() >= set(group_parts(group)) else None
 
     @property
     def _files(self) -> FileData:

@@ -43,10 +43,25 @@ class Evaluation:
     protocol: str
     rate: float | None = None
     intervals: bool = False
+    mirror: bool | None = None
+    """Whether an embedding is the sum of an image's and its mirror image's. By default, as published."""
+
+    @property
+    def mirrored(self) -> bool:
+        return self.protocol not in _WITHOUT_MIRROR if self.mirror is None else self.mirror
+
+    @property
+    def fitted(self) -> bool:
+        """Whether it needs the validation set, to fit a threshold or a calibration."""
+        return False
 
 
 def evaluate(
-    network: Any, faces: FaceSet, evaluations: Sequence[Evaluation], device: torch.device | str = "cpu"
+    network: Any,
+    faces: FaceSet,
+    evaluations: Sequence[Evaluation],
+    device: torch.device | str = "cpu",
+    validation: FaceSet | None = None,
 ) -> list[Result]:
     """A result for each evaluation, from one pass of the network over the set.
 
@@ -56,9 +71,7 @@ def evaluate(
         check(evaluation.protocol, faces)
         if evaluation.rate is None and evaluation.protocol in RATED_PROTOCOLS:
             raise InputError(f"The {evaluation.protocol} protocol needs a rate.")
-    views = embed_views(
-        network, faces, device, {each.protocol not in _WITHOUT_MIRROR for each in evaluations}
-    )
+    views = embed_views(network, faces, device, {each.mirrored for each in evaluations})
     if not all(view.sum().isfinite() for view in views.values()):
         raise DivergedError(f"The network's embeddings of {faces.source} are not finite.")
     if not all(view.any(1).all() for view in views.values()):
@@ -72,31 +85,31 @@ def evaluate(
         return People.of(views[mirror], faces.labels, groups, device)
 
     @cache
-    def template_results() -> dict[float, Result]:
+    def template_results(mirror: bool) -> dict[float, Result]:
         assert faces.templates is not None
         rates = [each.rate or 0.0 for each in evaluations if each.protocol == "templates"]
-        return dict(zip(rates, template_tar(views[True], faces.templates, rates), strict=True))
+        return dict(zip(rates, template_tar(views[mirror], faces.templates, rates), strict=True))
 
-    def run(protocol: str, rate: float, intervals: bool) -> Result:
+    def run(protocol: str, rate: float, intervals: bool, mirror: bool) -> Result:
         match protocol:
             case "tar":
-                return tar_at_far(people(False), rate, intervals)
+                return tar_at_far(people(mirror), rate, intervals)
             case "masked":
-                return masked_tar(people(False), _masked(faces), rate, intervals)
+                return masked_tar(people(mirror), _masked(faces), rate, intervals)
             case "allpairs":
-                return all_pairs(people(True), rate, intervals)
+                return all_pairs(people(mirror), rate, intervals)
             case "similarity":
-                return identity_similarity(people(True), intervals=intervals)
+                return identity_similarity(people(mirror), intervals=intervals)
             case "templates":
-                return template_results()[rate]
+                return template_results(mirror)[rate]
             case "hard_pairs":
-                return _with_images(hard_pairs(people(True)), faces, network.input_size)
+                return _with_images(hard_pairs(people(mirror)), faces, network.input_size)
         assert faces.pairs is not None
         identities = faces.labels if intervals and faces.labelled else None
-        result = pair_accuracy(views[True], faces.pairs, protocol == "pairs_fine", identities)
-        return without_collapsed_lists(result, views[True], faces.pairs)
+        result = pair_accuracy(views[mirror], faces.pairs, protocol == "pairs_fine", identities)
+        return without_collapsed_lists(result, views[mirror], faces.pairs)
 
-    return [run(each.protocol, each.rate or 0.0, each.intervals) for each in evaluations]
+    return [run(each.protocol, each.rate or 0.0, each.intervals, each.mirrored) for each in evaluations]
 
 
 def check(protocol: str, faces: FaceSet) -> None:

@@ -98,7 +98,7 @@ class Planner:
 
     def __init__(self, study: Study, store: Store, code: Code, accepted: Sequence[Acceptance]) -> None:
         self.study, self.index, self.code, self.accepted = study, store.index, code, accepted
-        self.selects = bool(study.searches)
+        self.selects = study.selects
         self._inputs = Inputs(store, code)
         self._splits: dict[str, Splits] = {}
 
@@ -126,7 +126,7 @@ class Planner:
     def scored_with(self, scoring: Scoring, data: Mapping[str, str]) -> str:
         """A hash of how a state is scored. Accepted code never counts here, since scoring again is cheap."""
         code = self.code[f"protocol {scoring.evaluation.protocol}"].hash
-        return digest(vars(scoring.evaluation), data[scoring.set], code)
+        return digest(vars(scoring.evaluation), *(data[name] for name in scoring.sets), code)
 
     def _keys(self, row: Row) -> RowKeys:
         return RowKeys(row.settings, self.splits(row.settings).train, self.code, self._inputs)
@@ -149,7 +149,8 @@ class Planner:
         today, *earlier = row_keys.chains(self.accepted)
         parts = [*today.code, *sorted({f"protocol {scoring.evaluation.protocol}" for scoring in scorings})]
         code = {part: self.code[part].hash for part in parts}
-        data = {name: set_fingerprint(splits, name) for name in sorted({"train", *(s.set for s in scorings)})}
+        sets = sorted({"train", *(name for scoring in scorings for name in scoring.sets)})
+        data = {name: set_fingerprint(splits, name) for name in sets}
         scored_with = {scoring: self.scored_with(scoring, data) for scoring in scorings}
         first_acting = next((epoch for epoch, acting in enumerate(today.epochs) if acting), 0)
         forks = frozenset(schedule.fork_epochs(settings.setup) | {first_acting}) - {0, epochs}

@@ -28,6 +28,11 @@ class Scoring:
         return "train" if self.set == "train" else "validation" if self.set == "validation" else "test"
 
     @property
+    def sets(self) -> tuple[str, ...]:
+        """All the sets that it reads."""
+        return (self.set, "validation") if self.evaluation.fitted else (self.set,)
+
+    @property
     def prefix(self) -> str:
         return "" if self.set == self.split else f"{self.set}/"
 
@@ -38,22 +43,24 @@ def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: 
     if not study.table.metrics():
         own_sets = [name for name, value in settings.data.sets.items() if value.source != "generated"]
         scorings += [
-            _scoring(settings, name, default_protocol(splits.named(name)), epochs)
+            scoring_of(settings, name, default_protocol(splits.named(name)), epochs)
             for name in ["test", *own_sets]
         ]
     figure_metrics = [metric for figure in study.figures for metric in figure.metrics()]
     for name in map(MetricName.parse, [*study.table.metrics(), *figure_metrics, *settings.eval.metrics]):
         epoch = {None: epochs, "scheduled": settings.train.epochs, "untrained": 0}[name.stage]
-        scorings.append(_scoring(settings, name.set or "test", METRICS[name.metric].protocol, epoch, name))
+        scorings.append(scoring_of(settings, name.set or "test", METRICS[name.metric].protocol, epoch, name))
     for figure in study.figures:
         for protocol in figure.protocols():
             set_name = "train" if protocol in PARTITION_PROTOCOLS else "test"
             if not figure.shows_faces or figure.real_faces or splits.named(set_name).generated:
-                scorings.append(Scoring(set_name, Evaluation(protocol, None, False), epochs))
+                scorings.append(
+                    Scoring(set_name, Evaluation(protocol, None, False, settings.eval.mirror), epochs)
+                )
     if splits.validation is not None:
-        scorings.append(_scoring(settings, "validation", default_protocol(splits.validation), epochs))
+        scorings.append(scoring_of(settings, "validation", default_protocol(splits.validation), epochs))
     for search in study.searches:
-        scorings += _on_validation(search.search.metrics() if search.search else [], settings, epochs)
+        scorings += on_validation(search.search.metrics() if search.search else [], settings, epochs)
     return _checked(scorings, splits)
 
 
@@ -62,9 +69,9 @@ def trial_scorings(search: Search, settings: RunSettings, splits: Splits, epochs
     first = min(epochs, schedule.first_fully_active(settings.setup)) if search.prunes else epochs
     # A checkpoint is kept wherever a trial may be pruned, so those epochs are few.
     rungs = sorted({first, epochs, *(2**power for power in range(epochs.bit_length()) if 2**power > first)})
-    scorings = [each for epoch in rungs for each in _on_validation(search.metrics(), settings, epoch)]
+    scorings = [each for epoch in rungs for each in on_validation(search.metrics(), settings, epoch)]
     if not search.objective[0].rewards_recognition:
-        scorings += _on_validation([recognition_metric(splits)], settings, epochs)
+        scorings += on_validation([recognition_metric(splits)], settings, epochs)
     return _checked(scorings, splits)
 
 
@@ -74,9 +81,9 @@ def recognition_metric(splits: Splits) -> str:
     return next(name for name, metric in METRICS.items() if metric.protocol == protocol)
 
 
-def _on_validation(metrics: list[str], settings: RunSettings, epoch: int) -> Iterator[Scoring]:
+def on_validation(metrics: list[str], settings: RunSettings, epoch: int) -> Iterator[Scoring]:
     for name in map(MetricName.parse, metrics):
-        yield _scoring(settings, "validation", METRICS[name.metric].protocol, epoch, name)
+        yield scoring_of(settings, "validation", METRICS[name.metric].protocol, epoch, name)
 
 
 def _checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
@@ -87,7 +94,7 @@ def _checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
     return distinct
 
 
-def _scoring(
+def scoring_of(
     settings: RunSettings, set_name: str, protocol: str, epoch: int, name: MetricName | None = None
 ) -> Scoring:
     own = settings.data.set_settings(set_name).model_dump(include={"far", "fpr"}, exclude_none=True)
@@ -96,5 +103,5 @@ def _scoring(
         if name and name.rate is not None
         else settings.eval.model_copy(update=own).rate_for(protocol)
     )
-    evaluation = Evaluation(protocol, rate, set_name != "validation")
+    evaluation = Evaluation(protocol, rate, set_name != "validation", settings.eval.mirror)
     return Scoring(set_name, evaluation, epoch, name.suffix if name else "")

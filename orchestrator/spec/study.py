@@ -41,6 +41,11 @@ class Study:
     def searches(self) -> list[Family]:
         return [line for line in self.lines if isinstance(line, Family)]
 
+    @property
+    def selects(self) -> bool:
+        """Whether anything is chosen or fitted on validation people, who must then be held out."""
+        return any(isinstance(line, Family) or line.settings.eval.fitted for line in self.lines)
+
 
 def load_study(spec: Path | Mapping[str, Any], options: Overrides = (), recipe: Path | None = None) -> Study:
     """Read and check a study. `recipe` replaces the study's own."""

@@ -82,6 +82,8 @@ class RunRecord(Record):
     """The key of the untrained state."""
     accepted: dict[str, str] = {}
     """By component, the earlier code whose results the run takes over."""
+    seeded: bool = True
+    """False for a finished model. No seed changes it, so its row has this one run."""
 
     def scores_by_state(self) -> dict[str, list[str]]:
         """The keys of its scores, by the state that is scored. The final state is always among them."""

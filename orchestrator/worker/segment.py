@@ -144,7 +144,9 @@ class SegmentRunner:
             if name == "train":
                 results = [Result([], partition_arrays(each.protocol, self.trainer)) for each in evaluations]
             else:
-                results = evaluate(self.trainer.network, self.splits.named(name), evaluations, self.device)
+                validation = self.splits.validation if any(each.fitted for each in evaluations) else None
+                faces = self.splits.named(name)
+                results = evaluate(self.trainer.network, faces, evaluations, self.device, validation)
             if is_leader():
                 with self.pulse.storage():
                     self.guard.check()
