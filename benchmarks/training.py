@@ -17,6 +17,7 @@ from fairtrain.data.faceset import FaceSet
 from fairtrain.data.images import Images
 from fairtrain.losses import LOSSES
 from fairtrain.methods import METHODS, Run
+from fairtrain.methods.base import Batch
 from fairtrain.methods.invreg import invariance_penalty
 from fairtrain.methods.invreg.objective import PartitionBatch, Positives
 from fairtrain.registry import MODELS
@@ -143,7 +144,9 @@ def whole_step(model: str, identities: int, batch: int, precision: str, device: 
         loop = plain.Loop(
             copy.deepcopy(trainer.model), trainer.loss.prototypes, getattr(torch, precision), partitions
         )
-        ours = partial(trainer.train_step, images.contiguous(memory_format=torch.channels_last), labels)
+        ours = partial(
+            trainer.train_step, Batch.of(images.contiguous(memory_format=torch.channels_last), labels)
+        )
         theirs = partial(loop.step, images, labels, invreg.method.weight)
         tolerance = 1e-3 if precision == "float32" else 5e-2
         assert abs(float(ours()) / theirs() - 1) < tolerance, "the two give different answers"

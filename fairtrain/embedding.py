@@ -12,9 +12,11 @@ from torch import Tensor, nn
 
 from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
-from fairtrain.data.loading import batches
+from fairtrain.data.loading import batches, inference_batch_size
+from fairtrain.frozen import FrozenOutput, has_frozen_output
 
 _SHARED_ROWS = 1 << 16
+_AFTER_FROZEN_BATCH = 128
 
 
 def embed(
@@ -41,8 +43,8 @@ def embed_views(
     Under `torch.distributed` every rank must call this. Each embeds a share, and all get the whole.
     """
     device, size = torch.device(device), network.input_size
-    # A CPU is fastest while a batch's activations stay in its cache.
-    batch_size = max(8, 64 * 32**2 // size**2) if device.type == "cpu" else 256
+    frozen = has_frozen_output(network)
+    batch_size = _AFTER_FROZEN_BATCH if frozen else inference_batch_size(size, device)
     rank, workers = distributed.rank(), distributed.workers()
     shares = [range(*ends) for ends in pairwise(len(faces) * part // workers for part in range(workers + 1))]
     mine = shares[rank]
@@ -51,10 +53,14 @@ def embed_views(
         # Asking the network for the width also serves a worker whose share is empty.
         width = network(torch.zeros(1, 3, size, size, device=device)).shape[1]
         views = {mirror: torch.empty(len(faces), width, dtype=dtype) for mirror in sorted(mirrors)}
-        for indices, images in zip(index_batches, batches(faces, index_batches, size, device), strict=True):
-            plain = network(images)
+        source = (_from_frozen if frozen else _from_images)(
+            network, faces, index_batches, device, any(mirrors)
+        )
+        for indices, (plain, mirrored) in zip(index_batches, source, strict=True):
             for mirror, view in views.items():
-                view[indices[0] : indices[-1] + 1] = plain + network(images.flip(3)) if mirror else plain
+                view[indices[0] : indices[-1] + 1] = (
+                    plain + mirrored if mirror and mirrored is not None else plain
+                )
     if workers > 1:
         for view, (owner, share) in product(views.values(), enumerate(shares)):
             for start in share[::_SHARED_ROWS]:
@@ -63,6 +69,25 @@ def embed_views(
                 dist.broadcast(message, owner)
                 rows.copy_(message)
     return views
+
+
+def _from_images(
+    network: Any, faces: FaceSet, index_batches: list[np.ndarray], device: torch.device, both: bool
+) -> Iterator[tuple[Tensor, Tensor | None]]:
+    for images in batches(faces, index_batches, network.input_size, device):
+        yield network(images), network(images.flip(3)) if both else None
+
+
+def _from_frozen(
+    network: Any, faces: FaceSet, index_batches: list[np.ndarray], device: torch.device, both: bool
+) -> Iterator[tuple[Tensor, Tensor | None]]:
+    output = FrozenOutput(network, faces, device)
+
+    def embedded(indices: np.ndarray, mirror: bool) -> Tensor:
+        return network.embed_frozen(output.take(indices, np.full(len(indices), mirror)))
+
+    for indices in index_batches:
+        yield embedded(indices, False), embedded(indices, True) if both else None
 
 
 @contextmanager

@@ -105,6 +105,9 @@ def run_study(
         session.begin()
         output_folder(store, name, find_version(store, name))
         if planned.has_work:
+            runs = [segment.run for segment in planned.segments] + planned.sample_runs
+            for pretrained in {run.pretrained for run in runs if run.pretrained} if address else ():
+                pretrained.share(store)
             config = _study_config(planned, store, announcement.name if address else None)
             with (
                 _pool(name, config, store, address, gpus, debug, display) as pool,

@@ -20,9 +20,10 @@ from orchestrator.text import count, duration
 
 if TYPE_CHECKING:
     from orchestrator.report.results import Results
+    from orchestrator.report.tensorboard import LiveCurves
 
 MOST_RUNS_SHOWN = 12
-SECONDS_BETWEEN_DRAFTS = 5
+SECONDS_BETWEEN_DRAFTS = SECONDS_BETWEEN_CURVES = 5
 SECONDS_BETWEEN_LINES = 15  # where the output is a file, a pipe or a notebook
 REPORT_MODULES = ("orchestrator.report.outputs", "orchestrator.report.figures.drawing", "scipy.special")
 
@@ -33,7 +34,8 @@ class Display:
         self.failures = 0
         self.token: str | None = None
         self._dashboard: str | None = None
-        self._next_draft = self._next_line = 0.0
+        self._next_draft = self._next_line = self._next_curves = 0.0
+        self._curves: LiveCurves | None = None
         self._drafted: int | None = None
 
     def say(self, line: str) -> None:
@@ -43,11 +45,18 @@ class Display:
         self.failures += 1
         self.console.print(Text.assemble((f"Failed: {label}. ", "bold red"), reason), soft_wrap=True)
 
+    def epochs_ended(self, row: int | None, name: str, seed: int, entries: list[dict[str, float]]) -> None:
+        if self._curves:
+            self._curves.add(row, name, seed, entries)
+
     @contextmanager
     def watching(
         self, store: Store, name: str, announcement: Announcement, live: bool
     ) -> Iterator[Callable[[Progress], None]]:
         """Gives the function that shows progress: here, to `status`, and as a draft of the table."""
+        from orchestrator.report.tensorboard import LiveCurves
+
+        curves = self._curves = LiveCurves(store.results.under(f"{name}/tensorboard"))
         screen = Live(Text("Starting Ray ..."), console=self.console, transient=True, auto_refresh=False)
 
         def show(progress: Progress) -> None:
@@ -61,6 +70,12 @@ class Display:
             elif live and time.monotonic() > self._next_line:
                 self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
                 self.say(_headline(progress))
+                for run in filter(lambda run: run.validation, progress.running[:MOST_RUNS_SHOWN]):
+                    self.say(f"  {run.label}, epoch {int(run.epochs_done)}: {run.validation}")
+            if time.monotonic() > self._next_curves:
+                with suppress(StorageError):  # if it lasts, a worker will say so
+                    curves.flush()
+                self._next_curves = time.monotonic() + SECONDS_BETWEEN_CURVES
             self._draft(store, name, progress)
 
         self._next_line = time.monotonic() + SECONDS_BETWEEN_LINES
@@ -132,6 +147,7 @@ def _render(name: str, progress: Progress) -> Group:
             Text(run.label),
             ProgressBar(run.epochs, run.epochs_done, 18),
             f"{int(run.epochs_done)}/{run.epochs}",
+            Text(run.validation),
         )
     if (hidden := len(progress.running) - MOST_RUNS_SHOWN) > 0:
         grid.add_row(f"and {hidden} more")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SESSION = "session"  # the session's address; a worker's or a trial's is its name
+VALIDATION = "validation/"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,22 @@ class Heartbeat:
 
     worker: str
     epochs: float = 0
+
+
+@dataclass(frozen=True)
+class EpochsEnded:
+    """The plain numbers of a run's history, for the epochs that this segment has not reported yet."""
+
+    worker: str
+    entries: list[dict[str, float]]
+
+
+def with_validation_scores(entry: dict[str, Any], stamp: str) -> dict[str, Any]:
+    """An epoch's entry with its validation scores as plain numbers, unless they were measured otherwise."""
+    measured = entry.get("validation")
+    if not isinstance(measured, dict) or measured.get("stamp") != stamp:
+        return entry
+    return entry | {VALIDATION + name: value for name, value in measured["scores"].items()}
 
 
 @dataclass(frozen=True)

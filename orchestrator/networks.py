@@ -12,6 +12,7 @@ import xxhash
 from pydantic import ValidationError
 
 from fairtrain.errors import InputError, suggest
+from fairtrain.models.build import STARTING_POINT
 from fairtrain.models.export import export_onnx, export_state_dict
 from fairtrain.training.settings import Setup, TrainSettings
 from fairtrain.training.trainer import restore_network
@@ -36,7 +37,7 @@ def weights_hash(state: dict[str, Any]) -> str:
         for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
             add(item)
 
-    add([state[part] for part in ("model", "loss", "method")])
+    add([*(state[part] for part in ("model", "loss", "method")), state.get("best")])
     return digest.hexdigest()
 
 
@@ -116,7 +117,7 @@ def _settings(section: str, values: dict[str, Any]) -> Any:
     known = kind.Settings.model_fields if kind else values
     try:  # the starting weights play no part now, and their file may be gone
         return COMPONENTS[section].settings(
-            **{key: value for key, value in values.items() if key in known and key != "weights"}
+            **{key: value for key, value in values.items() if key in known and key not in STARTING_POINT}
         )
     except ValidationError as error:
         problem = error.errors()[0]

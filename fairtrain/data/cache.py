@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from uuid import uuid4
@@ -34,14 +35,20 @@ def stamp(path: str | Path) -> tuple[int, int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("FAIRTRAIN_CACHE") or platformdirs.user_cache_dir("fairtrain"))
+
+
 def cached(kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
     """What `build` returns, read-only. It is kept for each key and version of this package.
 
     An entry appears whole, by one rename, so nothing is locked. Of several builders the first to finish wins.
     """
-    root = Path(os.environ.get("FAIRTRAIN_CACHE") or platformdirs.user_cache_dir("fairtrain"))
+    root = cache_folder()
     folder = root / f"{kind}-{digest(key, _code_version())}"
     if (arrays := _load(folder)) is not None:
+        with suppress(OSError):
+            os.utime(folder)  # for `make_room`
         return arrays
     draft = folder.with_suffix(f".{uuid4().hex}")
     try:
@@ -63,6 +70,34 @@ def cached(kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
     for abandoned in root.glob(f"{folder.name}.*"):  # left by builders that were killed, or have lost
         shutil.rmtree(abandoned, ignore_errors=True)
     return _load(folder) or built
+
+
+def room_for(kind: str, limit: int) -> int:
+    """The bytes that entries of a kind may take: at most `limit`, and half of what the disk has for them."""
+    place = next(each for each in (cache_folder(), *cache_folder().absolute().parents) if each.exists())
+    if (free := shutil.disk_usage(place).free) > 2 * limit:
+        return limit
+    return min(limit, (free + sum(size for _, size, _ in _entries(kind))) // 2)
+
+
+def make_room(kind: str, limit: int) -> None:
+    """Delete the entries that were used longest ago, down to `limit` bytes. Their readers can read on."""
+    entries = _entries(kind)
+    total = sum(size for _, size, _ in entries)
+    for _, size, folder in sorted(entries):
+        if total > limit:
+            shutil.rmtree(folder, ignore_errors=True)
+            total -= size
+
+
+def _entries(kind: str) -> list[tuple[int, int, Path]]:
+    """The time of last use, the size and the folder of each."""
+    found = []
+    for folder in cache_folder().glob(f"{kind}-*"):
+        with suppress(OSError):  # another process has just deleted it
+            size = sum(file.stat().st_size for file in folder.iterdir())
+            found.append((folder.stat().st_mtime_ns, size, folder))
+    return found
 
 
 def _unwritable(root: Path, error: OSError) -> InputError:

@@ -47,15 +47,21 @@ def _raised(counts: np.ndarray, least: np.ndarray) -> np.ndarray:
     return raised
 
 
-def cap_images(faces: FaceSet, most: int, seed: int) -> FaceSet:
-    """Pairs grow with the square of a person's images, so a celebrity would otherwise decide the score."""
+def at_most(faces: FaceSet, most: int, seed: int) -> FaceSet:
+    """The set with no more than that many images of any person."""
     sizes = np.bincount(faces.labels)
     if sizes.max() <= most:
         return faces
     order = np.lexsort((np.random.default_rng([seed, 1]).random(len(faces)), faces.labels))
     rank = np.arange(len(faces)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    kept = np.sort(order[rank < most])
-    return faces.subset(kept).noting(
+    return faces.subset(np.sort(order[rank < most]))
+
+
+def cap_images(faces: FaceSet, most: int, seed: int) -> FaceSet:
+    """Pairs grow with the square of a person's images, so a celebrity would otherwise decide the score."""
+    if (kept := at_most(faces, most, seed)) is faces:
+        return faces
+    return kept.noting(
         f"Each person is scored on at most {most:,} images: {len(kept):,} of the {len(faces):,}."
     )
 

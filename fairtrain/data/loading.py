@@ -51,6 +51,11 @@ def batches(
         yield pixels.permute(0, 3, 1, 2).to(device, torch.float32).sub_(127.5).div_(127.5)
 
 
+def inference_batch_size(size: int, device: torch.device) -> int:
+    """A CPU is fastest while a batch's activations stay in its cache."""
+    return max(8, 64 * 32**2 // size**2) if device.type == "cpu" else 256
+
+
 def default_threads(device: torch.device) -> int:
     return min(MAX_DEFAULT_THREADS, os.cpu_count() or 1) if device.type == "cuda" else 0
 

@@ -90,6 +90,14 @@ class DataSettings(Settings):
         {}, max_length=100
     )
     """Further test sets by name: a path, a set's settings, or `generated` under the name of a kind."""
+    min_images: int = Field(1, ge=1, le=10_000_000)
+    """Training leaves out the people with fewer images."""
+    max_images: int | None = Field(None, ge=1, le=10_000_000)
+    """Training uses at most this many images of each person."""
+    max_identities: int | None = Field(None, ge=2, le=100_000_000)
+    """Training uses at most this many people. With `group_shares`, exactly this many."""
+    group_shares: dict[Annotated[str, BeforeValidator(str)], Share] = Field({}, max_length=256)
+    """By group, its share of the training people. Groups that are not named divide the rest as they occur."""
 
     @field_validator("sets", mode="before")
     @classmethod
@@ -107,6 +115,11 @@ class DataSettings(Settings):
             drawn = isinstance(value, dict) and value.get("source", implied) == GENERATED
             filled[name] = {"kind": name} | value if drawn else value
         return filled
+
+    @property
+    def draw_seed(self) -> int:
+        """The seed of all draws of people and images."""
+        raise NotImplementedError
 
     def set_settings(self, name: str) -> SetSettings:
         """The choices (`far`, `fpr`, `group`) of a split or a further test set."""
@@ -131,6 +144,10 @@ class GeneratedData(DataSettings):
     """Images of each validation and test person."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Draws other people. A run's own seed never changes the data."""
+
+    @property
+    def draw_seed(self) -> int:
+        return self.seed
 
     @model_validator(mode="before")
     @classmethod
@@ -176,6 +193,10 @@ class FileData(DataSettings, Files):
                 "must be three shares that add up to 1, the first above 0, such as [0.6, 0.2, 0.2]"
             )
         return split
+
+    @property
+    def draw_seed(self) -> int:
+        return self.split_seed
 
     @property
     def most_held_out(self) -> int:

@@ -9,6 +9,7 @@ from fairtrain.data.faceset import FaceSet
 from fairtrain.data.generated import generate
 from fairtrain.data.holdout import cap_images, divide, equal_groups
 from fairtrain.data.overlap import aliases, shared_people
+from fairtrain.data.selection import select
 from fairtrain.data.settings import SPLITS, FileData, FileSet, GeneratedData, GeneratedSet
 from fairtrain.data.shares import only_people
 from fairtrain.data.sources import default_group, group_parts, open_faces, with_group
@@ -44,6 +45,8 @@ class Splits:
         """A split, or one of the further test sets."""
         if name not in self._opened:
             faces = self._open(name)
+            if name == "train":
+                faces = select(faces, self.settings, self.settings.draw_seed)
             if name == "validation" and self.selects and name in self._given:
                 self._refuse_test_people(faces)
             notes = [] if name == "train" else describe_dominance(faces)
@@ -81,8 +84,7 @@ class Splits:
         own = settings.set_settings(name)
         if isinstance(own, FileSet):
             faces = self._grouped(self._whole(name), own.group)
-            seed = settings.split_seed if isinstance(settings, FileData) else settings.seed
-            return equal_groups(faces, seed) if own.equal_groups else faces
+            return equal_groups(faces, settings.draw_seed) if own.equal_groups else faces
         if isinstance(own, GeneratedSet):
             faces = generate(settings if isinstance(settings, GeneratedData) else GeneratedData(), own.kind)
             return self._grouped(faces, own.group)

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fairtrain.errors import InputError
 from fairtrain.losses.base import Loss, Losses
 from fairtrain.models.base import Model
+from fairtrain.models.staged import StagedModel
 from fairtrain.randomness import stream
 from fairtrain.registry import ComponentSettings
 from fairtrain.training.settings import Setup
@@ -31,30 +33,73 @@ class Run:
     device: torch.device
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Images are only loaded if they are asked for, since the frozen layers' output may do without them."""
+
+    labels: Tensor
+    images: Callable[[], Tensor]
+    frozen_output: Callable[[], Tensor] | None = None
+
+    @classmethod
+    def of(cls, images: Tensor, labels: Tensor) -> "Batch":
+        return cls(labels, lambda: images)
+
+
+class Groups:
+    """The training people's demographic groups. `faces` is None if the run's key does not cover them."""
+
+    def __init__(self, faces: "FaceSet | None", device: torch.device) -> None:
+        self._faces, self._device = faces, device
+
+    @cached_property
+    def known(self) -> tuple[Tensor, tuple[str, ...]]:
+        """Each identity's position among the names, or -1, and the names."""
+        if self._faces is None:
+            raise InputError("The method reads the groups, so it must not set reads_attributes to False.")
+        if not self._faces.group:
+            raise InputError("The method reads the groups, but the training set has none. Set data.group.")
+        groups = self._faces.identity_attribute(self._faces.group)
+        return torch.from_numpy(groups.codes).to(self._device, torch.long), groups.names
+
+
+@dataclass(eq=False)
 class Step:
     """One worker's share of a batch, and the modules that train on it."""
 
-    def __init__(
-        self,
-        model: Model,
-        loss: Loss,
-        encode: Callable[[Tensor], Tensor],
-        images: Tensor,
-        labels: Tensor,
-        seed: int,
-        position: tuple[int, int, int],
-    ) -> None:
-        self.model, self.loss, self.images, self.labels = model, loss, images, labels
-        self.encode = encode
-        """The model's `encode`, compiled if the run asks for that."""
+    model: Model
+    loss: Loss
+    encode: Callable[[Tensor], Tensor]
+    """The model's `encode`, compiled if the run asks for that."""
+    _batch: Batch
+    _groups: Groups
+    _seed: int
+    _position: tuple[int, int, int]
+
+    def __post_init__(self) -> None:
+        self.labels = self._batch.labels
         self.logged: dict[str, Tensor] = {}
         """Scalars put here appear in the history, as means over the epoch."""
-        self._seed, self._position = seed, position
+
+    @cached_property
+    def images(self) -> Tensor:
+        return self._batch.images()
+
+    @cached_property
+    def groups(self) -> Tensor:
+        """The group of each image's person, as a position in `group_names`, or -1 if it is unknown."""
+        return self._groups.known[0].index_select(0, self.labels)
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        return self._groups.known[1]
 
     @cached_property
     def features(self) -> Tensor:
         """The encoded images."""
-        return self.encode(self.images)
+        if self._batch.frozen_output is None or "images" in vars(self):  # a method may have changed them
+            return self.encode(self.images)
+        return cast(StagedModel, self.model).encode_trained(self._batch.frozen_output())
 
     @cached_property
     def embeddings(self) -> Tensor:

@@ -5,7 +5,7 @@ Shapes: B images, C identities, E discriminators, G groups.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from fairtrain.errors import DivergedError, InputError
 from fairtrain.methods.adam import Adam
 from fairtrain.methods.base import Method, Run
 from fairtrain.models.base import Model
+from fairtrain.models.staged import StagedModel
 from fairtrain.randomness import initialising, stream
 from fairtrain.registry import METHODS
 from fairtrain.training.settings import Setup
@@ -52,6 +53,9 @@ class Suppressed(nn.Module):
 
     def forward(self, images_B3SS: Tensor) -> Tensor:
         return self.generator(normalize(self.model(images_B3SS)))
+
+    def embed_frozen(self, hidden: Tensor) -> Tensor:
+        return self.generator(normalize(cast(StagedModel, self.model).embed_frozen(hidden)))
 
 
 class BalancedSampler:

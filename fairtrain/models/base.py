@@ -1,5 +1,8 @@
 """What every embedding network provides."""
 
+from pathlib import Path
+from typing import Any
+
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -18,6 +21,10 @@ class Model(nn.Module):
         weights: InputPath | None = None
         """A checkpoint of the same network to start from, in place of random weights."""
 
+        def pretrained_file(self) -> Path | None:
+            """The file that a setting `pretrained` stands for, fetched if need be."""
+            return None
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
@@ -34,3 +41,11 @@ class Model(nn.Module):
 
     def forward(self, images_B3SS: Tensor) -> Tensor:
         return self.project(self.encode(images_B3SS))
+
+    def no_weight_decay(self) -> set[str]:
+        """The names of any parameters that `no_decay: norms_and_biases` spares besides."""
+        return set()
+
+    @classmethod
+    def check(cls, settings: Any) -> None:
+        """Raise InputError if no network can be built from these settings."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fairtrain.models.heads import HeadedModel
+from fairtrain.models.staged import StagedModel
 from fairtrain.registry import MODELS
 
 BLOCKS = {
@@ -45,13 +46,17 @@ def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
     return nn.Sequential(Block(inputs, outputs, 2), *(Block(outputs, outputs, 1) for _ in range(blocks - 1)))
 
 
-class IResNet(HeadedModel):
+class IResNet(HeadedModel, StagedModel):
     """An iResNet of the depth in its name. With `head: debias`, iresnet34 is MixFairFace's network."""
 
+    class Settings(HeadedModel.Settings, StagedModel.Settings):
+        pass
+
+    settings: Settings
     pixel_range: Tensor | None
     """The values of black and white for imported weights that do not expect -1 and 1."""
 
-    def __init__(self, settings: HeadedModel.Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         blocks = BLOCKS[settings.name]
         self.conv1 = _convolution(3, 64, 3, 1)
@@ -64,13 +69,22 @@ class IResNet(HeadedModel):
         self.add_head(512, math.ceil(settings.input_size / 16))
         self.register_buffer("pixel_range", None)
         self.register_load_state_dict_pre_hook(_expect_pixel_range)
+        self.freeze()
 
-    def encode(self, images_B3SS: Tensor) -> Tensor:
-        if self.pixel_range is not None:
-            black, white = self.pixel_range[0], self.pixel_range[1]
-            images_B3SS = black + (images_B3SS + 1) * ((white - black) / 2)
-        stem = self.prelu(self.bn1(self.conv1(images_B3SS)))
-        return self.layer4(self.layer3(self.layer2(self.layer1(stem))))
+    def stages(self) -> list[list[nn.Module]]:
+        return [
+            [self.conv1, self.bn1, self.prelu],
+            [self.layer1],
+            [self.layer2],
+            [self.layer3],
+            [self.layer4],
+        ]
+
+    def scale_pixels(self, images_B3SS: Tensor) -> Tensor:
+        if self.pixel_range is None:
+            return images_B3SS
+        black, white = self.pixel_range[0], self.pixel_range[1]
+        return black + (images_B3SS + 1) * ((white - black) / 2)
 
 
 def _expect_pixel_range(model: IResNet, state: dict[str, Tensor], prefix: str, *_: Any) -> None:

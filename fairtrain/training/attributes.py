@@ -36,7 +36,7 @@ class Attributes:
         return {
             f"{path}:{name}": packed
             for path, module in self._component.named_modules()
-            if not type(module).__module__.startswith("torch.")
+            if not type(module).__module__.startswith(("torch.", "timm."))
             for name, packed in _values(module, {id(module)})
         }
 

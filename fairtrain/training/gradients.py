@@ -32,7 +32,6 @@ class Bucket:
     def send(self) -> Any:
         for weights, view in self.views.items():
             weights.grad = view.zero_() if weights.grad is None else view.copy_(weights.grad)
-        self.arrived = 0
         return dist.all_reduce(self.flat.div_(distributed.workers()), async_op=True)
 
 
@@ -49,7 +48,7 @@ def _buckets(module: nn.Module) -> Iterator[Bucket]:
 
 
 class GradientAverage:
-    """Call `expect` before each backward pass and `finish` after it. With one worker they do nothing."""
+    """Call `expect` before a step's last backward pass and `finish` after it. One worker needs neither."""
 
     def __init__(self, modules: Sequence[nn.Module]) -> None:
         self._buckets = {
@@ -72,6 +71,8 @@ class GradientAverage:
 
     def expect(self, modules: Sequence[nn.Module]) -> None:
         """Name the modules that train in this step, in the order in which their gradients arrive."""
+        for bucket in set(self._owners.values()):  # earlier parts of the batch have arrived too
+            bucket.arrived = 0
         self._waiting.extend(bucket for module in modules for bucket in self._buckets[module])
 
     def _arrive(self, weights: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fairtrain.data.sampling import check_sampler
 from fairtrain.errors import InputError
 from fairtrain.registry import METHODS
 from fairtrain.training.settings import Setup
@@ -12,21 +13,23 @@ if TYPE_CHECKING:
 
 def check(setup: Setup, faces: "FaceSet | None", workers: int) -> None:
     """Refuse a run that cannot train. Without `faces`, only the settings are checked."""
-    size = setup.train.batch_size
-    if size % workers:
-        raise InputError(f"train.batch_size is {size}, which {workers} workers cannot share equally.")
-    if size < 2 * workers:
+    size, parts = setup.train.batch_size, workers * setup.train.accumulate
+    sharers = f"{workers} workers" if parts == workers else f"{parts} parts (workers x train.accumulate)"
+    if size % parts:
+        raise InputError(f"train.batch_size is {size}, which {sharers} cannot share equally.")
+    if size < 2 * parts:
         raise InputError(
-            f"train.batch_size is {size}, but BatchNorm needs 2 images on each of the {workers} workers."
+            f"train.batch_size is {size}, but BatchNorm needs 2 images on each of the {sharers}."
         )
     if faces is not None:
         if len(faces.identities) < 2:
             raise InputError(f"Training needs at least 2 identities, and {faces.source} gives it fewer.")
-        if len(faces) < size:
+        if not setup.train.steps_per_epoch(len(faces)):
             raise InputError(
                 f"train.batch_size is {size}, but the training set has only {len(faces)} images. "
-                f"Choose a batch size of at most {len(faces)}."
+                f"Choose a batch size of at most {len(faces)}, or set train.min_steps."
             )
+        check_sampler(faces, setup.train.sampler)
     METHODS[setup.method.name].check(setup, faces)
 
 
@@ -41,8 +44,13 @@ def method_influence(setup: Setup) -> list[Any]:
 
 
 def uses_attributes(setup: Setup) -> bool:
-    """Whether training reads the training set's attributes."""
+    """Whether the method reads the training set's attributes."""
     return bool(METHODS[setup.method.name].uses_attributes(setup))
+
+
+def samples_by_attributes(setup: Setup) -> bool:
+    """Whether the batches themselves depend on the attributes."""
+    return "groups" in setup.train.sampler
 
 
 def fork_epochs(setup: Setup) -> set[int]:

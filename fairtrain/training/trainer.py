@@ -4,24 +4,24 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
-from fairtrain.data.loading import batches
 from fairtrain.errors import InputError
-from fairtrain.methods.base import Method, Run, Step
+from fairtrain.methods.base import Batch, Groups, Method, Run, Step
 from fairtrain.methods.bias import measure_bias
-from fairtrain.models.build import build_model
+from fairtrain.models.build import build_blank, build_model
+from fairtrain.models.staged import StagedModel
 from fairtrain.randomness import initialising, seed_torch, stream
-from fairtrain.registry import LOSSES, METHODS, MODELS
+from fairtrain.registry import LOSSES, METHODS
 from fairtrain.training.attributes import Attributes, restore_attributes
+from fairtrain.training.batches import epoch_batches
 from fairtrain.training.gradients import GradientAverage
 from fairtrain.training.log import SAMPLED, EpochLog
 from fairtrain.training.optimiser import Optimiser
-from fairtrain.training.schedule import check, method_influence
+from fairtrain.training.schedule import check, method_influence, uses_attributes
 from fairtrain.training.settings import Setup
 from fairtrain.training.state import plain, snapshot
 
@@ -37,7 +37,7 @@ class Trainer:
         self.setup, self.faces, self.seed = setup, faces, seed
         self.device = torch.empty(0, device=device).device  # "cuda" gains its index
         self.epoch = self.step = 0
-        self.steps_per_epoch = len(faces) // setup.train.batch_size
+        self.steps_per_epoch = setup.train.steps_per_epoch(len(faces))
         self.history: list[dict[str, Any]] = []
         self._acting = [influence is not None for influence in method_influence(setup)]
         self.epochs = len(self._acting)
@@ -59,7 +59,9 @@ class Trainer:
             if weights.dim() == 4:
                 weights.data = weights.data.to(memory_format=torch.channels_last)
         self._encode = torch.compile(self.model.encode) if setup.train.compile else self.model.encode
-        self._optimiser = Optimiser(setup.train, self._trained, self.model, self.device)
+        self._optimiser = Optimiser(setup.train, self._trained, self.steps_per_epoch, self.device)
+        self._groups = Groups(faces if uses_attributes(setup) else None, self.device)
+        self._best: dict[str, Any] | None = None
         self._average = GradientAverage([self.method, self.loss, self.model])
         self._attributes = {name: Attributes(part) for name, part in self._trained.items()}
         self._epoch_start: dict[str, Any] | None = None
@@ -68,8 +70,25 @@ class Trainer:
 
     @property
     def network(self) -> nn.Module:
-        """The module to evaluate or export."""
+        """The module to evaluate or export: that of the best epoch if one is kept, or else the latest."""
+        if self._best is None or self._best["epoch"] == self.epoch:
+            return self.latest_network
+        return restore_network(self.setup, self._best).to(self.device)
+
+    @property
+    def latest_network(self) -> nn.Module:
         return self.method.network(self.model) if self._method_has_acted else self.model
+
+    @property
+    def reported_epoch(self) -> int:
+        """How many epochs `network` has trained for."""
+        return self.epoch if self._best is None else int(self._best["epoch"])
+
+    def rate_epoch(self, merit: float) -> None:
+        """With `report_epoch: best`, keep the epoch just ended, unless an earlier one had more merit."""
+        if self.setup.train.report_epoch == "best" and (self._best is None or merit >= self._best["merit"]):
+            own = {"attributes": self._changed_attributes()}
+            self._best = snapshot(self._network_state() | {"merit": merit, "workers": [own]})
 
     @property
     def _method_has_acted(self) -> bool:
@@ -82,13 +101,17 @@ class Trainer:
                 f"The run has finished its {self.epoch} epochs. Raise train.extra_epochs to go on."
             )
         started = time.perf_counter()
+        if self._acting[self.epoch] and not self._method_has_acted:
+            if self._best and self.epoch == self.setup.train.total_epochs:
+                self.model.load_state_dict(self._best["model"])
+            self._best = None  # an epoch before the method acts would pass the baseline off as the method
         if self.epoch == self.setup.train.total_epochs:
             entry = {"epoch": self.epoch, "epsilon": [], **self._between_epochs(self.method.second_stage)}
             self._end_epoch(entry | {"seconds": time.perf_counter() - started})
             return
 
         if self.step == 0:
-            self._log.notes["lr"] = self._lr()
+            self._log.notes["lr"] = self._optimiser.lr_at(self._steps_done)
             if self._acting[self.epoch]:
                 if (
                     self.method.repeats_begin_epoch
@@ -99,8 +122,9 @@ class Trainer:
                         "attributes": self._changed_attributes(),
                     }
                 self._log.notes |= self._between_epochs(self.method.begin_epoch)
-        for images, labels in self._remaining_batches():
-            self.train_step(images, labels)
+        position = self.seed, self.epoch, self.step
+        for parts in epoch_batches(self.faces, self.setup.train, self.model, self.device, *position):
+            self.train_step(*parts)
             if self.step % CHECK_EVERY == 0:
                 self._log.check()
             self._log.seconds += time.perf_counter() - started
@@ -116,50 +140,46 @@ class Trainer:
         run = Run(self.setup, self.faces, self.model, self.seed, self.epoch, self.device)
         return dict(plain(work(run) or {}))
 
-    def train_step(self, images: Tensor, labels: Tensor) -> Tensor:
+    def train_step(self, *parts: Batch) -> Tensor:
         """One update on this worker's share of a batch. Returns the loss, and never waits for the device."""
         if not self.model.training:
             self._trained.train()
-        position = self.epoch, self.step, distributed.rank()
-        step = Step(self.model, self.loss, self._encode, images, labels, self.seed, position)
-        seed_torch(step.random("dropout"), self.device)
-        acting = self._acting[self.epoch]
-        with self._autocast():
-            loss = self.method.objective(step) if acting else step.classify().values.mean()
-        self._average.expect([self.method, self.loss, self.model] if acting else [self.loss, self.model])
-        self._optimiser.backward(loss)
+        acting, logged = self._acting[self.epoch], []
+        for number, part in enumerate(parts):
+            position = self.epoch, self.step, distributed.rank() * len(parts) + number
+            step = Step(self.model, self.loss, self._encode, part, self._groups, self.seed, position)
+            seed_torch(step.random("dropout"), self.device)
+            with self._autocast():
+                loss = self.method.objective(step) if acting else step.classify().values.mean()
+            if part is parts[-1]:
+                self._average.expect([*[self.method] * acting, self.loss, self.model])
+            self._optimiser.backward(loss / len(parts) if len(parts) > 1 else loss)
+            logged.append({name: value.detach() for name, value in (step.logged | {"loss": loss}).items()})
         self._average.finish()
+        means = {name: torch.stack([each[name] for each in logged]).float().mean() for name in logged[0]}
         if self.step in self._sampled_steps:
             with self._autocast():
-                step.logged[SAMPLED] = measure_bias(step)
-        self._optimiser.update(self._lr())
-        for name, value in {**step.logged, "loss": loss}.items():
+                means[SAMPLED] = measure_bias(step)
+        self._optimiser.update(self._steps_done)
+        for name, value in means.items():
             self._log.add(self.step, name, value)
         self.step += 1
-        return loss.detach()
+        return means["loss"]
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self._precision, enabled=self._precision != torch.float32)
 
-    def _lr(self) -> float:
-        return self.setup.train.lr_at(self.epoch * self.steps_per_epoch + self.step, self.steps_per_epoch)
-
-    def _remaining_batches(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """This worker's share of the global batches, which do not depend on the number of workers."""
-        used = self.steps_per_epoch * self.setup.train.batch_size
-        order = stream(self.seed, "order", self.epoch).permutation(len(self.faces))[:used]
-        flips = stream(self.seed, "flips", self.epoch).random(used) < self.setup.train.flip
-        shape = self.steps_per_epoch, distributed.workers(), -1
-        mine = np.s_[self.step :, distributed.rank()]
-        order, flips = order.reshape(shape)[mine], flips.reshape(shape)[mine]
-        labels = torch.from_numpy(self.faces.labels[order]).to(self.device)
-        images = batches(self.faces, list(order), self.model.input_size, self.device, list(flips))
-        return zip(images, labels, strict=True)
+    @property
+    def _steps_done(self) -> int:
+        return self.epoch * self.steps_per_epoch + self.step
 
     def _average_statistics(self) -> None:
         """Give all workers one network to evaluate. Training never reads BatchNorm's running statistics."""
         if distributed.workers() > 1:
-            for buffer in self.model.buffers():
+            frozen = set(self.model.frozen_modules() if isinstance(self.model, StagedModel) else ())
+            for buffer in (
+                each for part in self.model.modules() if part not in frozen for each in part.buffers(False)
+            ):
                 if buffer.is_floating_point():
                     buffer.copy_(distributed.total(buffer) / distributed.workers())
 
@@ -174,6 +194,17 @@ class Trainer:
         sums = [weights.detach().sum() for weights in (*self._trained.parameters(), *self.model.buffers())]
         if not distributed.total(torch.stack(sums)).isfinite().all():
             raise self._log.diverged("The weights are", self.step)
+        if self._optimiser.overflows_unscaled:
+            raise self._log.diverged("The gradients are", self.step)
+
+    def _network_state(self) -> dict[str, Any]:
+        return {
+            "epoch": self.epoch,
+            "identities": len(self.faces.identities),
+            "model": self.model.state_dict(),
+            # Until it acts, a method leaves no trace, so that runs of any method can share the state.
+            "method": self.method.state_dict() if self._method_has_acted else None,
+        }
 
     def _own_buffers(self) -> dict[str, Tensor]:
         """Running statistics, which differ between workers."""
@@ -194,17 +225,13 @@ class Trainer:
             "log": self._log.state_dict(),
             "attributes": self._changed_attributes(),
         }
-        shared = {
-            "epoch": self.epoch,
+        shared = self._network_state() | {
             "step": self.step,
-            "identities": len(self.faces.identities),
             "history": self.history,
-            "model": self.model.state_dict(),
             "loss": self.loss.state_dict(),
-            # Until it acts, a method leaves no trace, so that runs of any method can share the state.
-            "method": self.method.state_dict() if self._method_has_acted else None,
             "optimiser": self._optimiser.state_dict(),
             "epoch_start": self._epoch_start,
+            "best": self._best,
         }
         return snapshot(shared) | {"workers": distributed.collect(snapshot(own))}
 
@@ -222,7 +249,7 @@ class Trainer:
             self._trained.load_state_dict(start["tensors"])
             self._restore_attributes(start["attributes"])
             self._between_epochs(self.method.begin_epoch)
-        self._epoch_start = start
+        self._epoch_start, self._best = start, state.get("best")
         self._restore_attributes(own.get("attributes", {}))
         self.model.load_state_dict(state["model"])
         self.loss.load_state_dict(state["loss"])
@@ -237,7 +264,8 @@ class Trainer:
 
 def restore_network(setup: Setup, state: dict[str, Any]) -> nn.Module:
     """The network of a saved state, on the CPU and in evaluation mode. It needs no data."""
-    model = MODELS[setup.model.name](setup.model)
+    state = state.get("best") or state
+    model = build_blank(setup.model)
     model.load_state_dict(state["model"])
     attributes, cpu = state["workers"][0].get("attributes", {}), torch.device("cpu")
     restore_attributes(model, attributes.get("model", {}), cpu)

@@ -16,6 +16,8 @@ class RunProgress:
     epochs: int
     silence: float
     """The seconds since its worker showed a sign of work."""
+    validation: str = ""
+    """Its latest validation scores, in words."""
 
     @property
     def stalled(self) -> bool:
@@ -54,5 +56,8 @@ class Progress:
 
 class Observer(Protocol):
     def failed(self, label: str, reason: str) -> None: ...
+
+    def epochs_ended(self, row: int | None, name: str, seed: int, entries: list[dict[str, float]]) -> None:
+        """`row` is the run's line in the table, counted from 1. A trial has none."""
 
     def say(self, line: str) -> None: ...

@@ -9,7 +9,17 @@ from orchestrator.execution.pool import Pool
 from orchestrator.execution.progress import Observer, Progress, RunProgress
 from orchestrator.execution.scheduler import Scheduler
 from orchestrator.execution.trials import Trial
-from orchestrator.messages import Failure, Finished, Heartbeat, Lost, Ready, Stored, TrialEnded, TrialStep
+from orchestrator.messages import (
+    EpochsEnded,
+    Failure,
+    Finished,
+    Heartbeat,
+    Lost,
+    Ready,
+    Stored,
+    TrialEnded,
+    TrialStep,
+)
 from orchestrator.plan.acceptance import store_acceptance
 from orchestrator.plan.capacity import Scaling
 from orchestrator.plan.runs import RunPlan
@@ -21,6 +31,7 @@ from orchestrator.plan.version import study_record
 from orchestrator.store import Store
 from orchestrator.store.records import FailureRecord
 from orchestrator.store.versions import delete_trial, write_study, write_trial
+from orchestrator.text import validation_summary
 
 SECONDS_BETWEEN_UPDATES = 0.5
 # A second worker takes longer to start than the small network takes over this many pixels. So a study with
@@ -41,6 +52,8 @@ class Session:
         ]
         self._trials: dict[tuple[int, int], Trial] = {}
         self._trial_of: dict[RunPlan, Trial] = {}
+        self._validation: dict[str, str] = {}
+        self._lines = {line.name: number for number, line in enumerate(plan.study.lines, 1)}
         self._epochs_queued, self._began, self._next_update = self.scheduler.epochs_left, 0.0, 0.0
         self._is_brief = not self._expected() and _pixels(plan) < FEW_PIXELS
 
@@ -107,6 +120,12 @@ class Session:
                 self._advance(event)
             case TrialEnded():
                 self._end_trial(event)
+            case EpochsEnded(worker, entries) if worker in self.scheduler.running:
+                run = self.scheduler.running[worker].segment.run
+                if latest := validation_summary(entries[-1]):
+                    self._validation[run.label] = latest
+                name = next((line for line, row in self._rows.items() if run in row.runs), "")
+                self.observer.epochs_ended(self._lines.get(name), run.name, run.seed, entries)
             case Heartbeat() | Stored() | Finished() | Lost():
                 if isinstance(event, Stored):
                     self.store.remember(event.written)
@@ -180,7 +199,14 @@ class Session:
     def _progress(self, now: float) -> Progress:
         scheduler, seeds = self.scheduler, self.plan.study.seeds
         running = [
-            RunProgress(run.label, run.keys[-1], each.epochs, run.epochs, now - each.heard)
+            RunProgress(
+                run.label,
+                run.keys[-1],
+                each.epochs,
+                run.epochs,
+                now - each.heard,
+                self._validation.get(run.label, ""),
+            )
             for each in scheduler.running.values()
             for run in [each.segment.run]
         ]

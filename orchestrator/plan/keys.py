@@ -10,10 +10,12 @@ from fairtrain.training import schedule
 from orchestrator.plan.code import LOOP, Code
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.inputs import Files, Inputs
+from orchestrator.plan.monitors import Monitor
+from orchestrator.plan.pretrained import Pretrained
 from orchestrator.spec.settings import RunSettings, effective
 from orchestrator.store.records import Acceptance
 
-NOT_HASHED = {"extra_epochs", "compile"}
+NOT_HASHED = {"extra_epochs", "compile", "validate_every", "best_metric", "best_group"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,10 @@ def sections(settings: RunSettings) -> dict[str, Settings]:
 class RowKeys:
     """Works out a row's chains: that of today's code, and then those of accepted code."""
 
-    def __init__(self, settings: RunSettings, faces: FaceSet, code: Code, inputs: Inputs) -> None:
+    def __init__(
+        self, settings: RunSettings, faces: FaceSet, code: Code, inputs: Inputs, monitor: Monitor | None
+    ) -> None:
+        self.monitor, self.pretrained = monitor, Pretrained.of(settings.model)
         self.settings, self.faces, self.code, self.inputs = settings, faces, code, inputs
         self.sections = sections(settings)
         self.influences = schedule.method_influence(settings.setup)
@@ -84,7 +89,16 @@ class RowKeys:
         train = {key: value for key, value in effective(self.settings.train).items() if key not in NOT_HASHED}
         if train["precision"] == "mixed":
             train["precision"] = version.mixed
-        values = [self._hashable(part, effective(self.sections[part]), version) for part in (model, loss)]
+        if self.monitor and self.monitor.best:
+            train["best"] = [self.monitor.stamp, self.monitor.best]
+        if schedule.samples_by_attributes(self.settings.setup):
+            train["attributes"] = self.faces.attribute_fingerprint
+        network = effective(self.settings.model)
+        network |= {"pretrained": self.pretrained.hash} if self.pretrained else {}
+        values = [
+            self._hashable(model, network, version),
+            self._hashable(loss, effective(self.settings.loss), version),
+        ]
         start = digest(
             [*values, self._hashable(loop, train, version), self.settings.resources.workers],
             self.faces.fingerprint,

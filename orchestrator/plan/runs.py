@@ -6,12 +6,15 @@ from functools import cached_property
 
 from fairtrain.data.splits import Splits, open_splits
 from fairtrain.errors import InputError
+from fairtrain.registry import MODELS
 from fairtrain.training import schedule
 from orchestrator.plan.capacity import Scaling
 from orchestrator.plan.code import Code
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.inputs import Files, Inputs
 from orchestrator.plan.keys import Chain, RowKeys
+from orchestrator.plan.monitors import Monitor, plan_monitor
+from orchestrator.plan.pretrained import Pretrained
 from orchestrator.plan.scorings import Scoring, final_scorings, trial_scorings
 from orchestrator.spec.rows import Row
 from orchestrator.spec.search import Search
@@ -39,6 +42,8 @@ class RunPlan:
     files: Files
     accepted: Mapping[int, Mapping[str, str]]
     """The epochs whose states earlier code has stored, with the fingerprints that differ from today's."""
+    monitor: Monitor | None = None
+    pretrained: Pretrained | None = None
 
     @property
     def epochs(self) -> int:
@@ -82,6 +87,8 @@ class RunPlan:
             scores=links,
             trail=list(self.keys[1:]),
             initial=self.keys[0],
+            monitor=self.monitor.stamp if self.monitor else "",
+            best=" ".join(self.monitor.best or ()) if self.monitor else "",
             accepted={
                 part: was for epoch in self.stops for part, was in self.accepted.get(epoch, {}).items()
             },
@@ -129,13 +136,20 @@ class Planner:
         return digest(vars(scoring.evaluation), *(data[name] for name in scoring.sets), code)
 
     def _keys(self, row: Row) -> RowKeys:
-        return RowKeys(row.settings, self.splits(row.settings).train, self.code, self._inputs)
+        splits = self.splits(row.settings)
+
+        def how(scoring: Scoring) -> str:
+            return self.scored_with(scoring, {name: set_fingerprint(splits, name) for name in scoring.sets})
+
+        monitor = plan_monitor(row.settings, splits, how)
+        return RowKeys(row.settings, splits.train, self.code, self._inputs, monitor)
 
     def _plan(self, row: Row, name: str, seeds: Iterable[int], search: Search | None) -> list[RunPlan]:
         settings, resources, splits = row.settings, row.settings.resources, self.splits(row.settings)
         faces = splits.train
         try:
             schedule.check(settings.setup, faces, resources.workers)
+            MODELS[settings.model.name].check(settings.model)
             row_keys = self._keys(row)
             epochs = len(row_keys.influences)
             scorings = (
@@ -147,9 +161,10 @@ class Planner:
             raise InputError(f'{row.where}: in the row "{row.name}", {error}') from error
 
         today, *earlier = row_keys.chains(self.accepted)
-        parts = [*today.code, *sorted({f"protocol {scoring.evaluation.protocol}" for scoring in scorings})]
+        measured = [*scorings, *(row_keys.monitor.scorings if row_keys.monitor else ())]
+        parts = [*today.code, *sorted({f"protocol {scoring.evaluation.protocol}" for scoring in measured})]
         code = {part: self.code[part].hash for part in parts}
-        sets = sorted({"train", *(name for scoring in scorings for name in scoring.sets)})
+        sets = sorted({"train", *(name for scoring in measured for name in scoring.sets)})
         data = {name: set_fingerprint(splits, name) for name in sets}
         scored_with = {scoring: self.scored_with(scoring, data) for scoring in scorings}
         first_acting = next((epoch for epoch, acting in enumerate(today.epochs) if acting), 0)
@@ -174,7 +189,19 @@ class Planner:
                         keys[epoch], accepted[epoch], taken = key, edited, True
             scores = {scoring: digest(keys[scoring.epoch], how) for scoring, how in scored_with.items()}
             return RunPlan(
-                name, seed, settings, scaling, keys, forks, scores, code, data, row_keys.files, accepted
+                name,
+                seed,
+                settings,
+                scaling,
+                keys,
+                forks,
+                scores,
+                code,
+                data,
+                row_keys.files,
+                accepted,
+                row_keys.monitor,
+                row_keys.pretrained,
             )
 
         return [plan(seed) for seed in seeds]

@@ -44,7 +44,12 @@ class Study:
     @property
     def selects(self) -> bool:
         """Whether anything is chosen or fitted on validation people, who must then be held out."""
-        return any(isinstance(line, Family) or line.settings.eval.fitted for line in self.lines)
+        return any(
+            isinstance(line, Family)
+            or line.settings.eval.fitted
+            or line.settings.train.report_epoch == "best"
+            for line in self.lines
+        )
 
 
 def load_study(spec: Path | Mapping[str, Any], options: Overrides = (), recipe: Path | None = None) -> Study:

@@ -50,6 +50,7 @@ def collect_garbage(store: Store, forks: bool, delete: bool) -> dict[str, int]:
     sizes = {
         name: store.sizes[name] for name in store.index.under("checkpoints/") if key_of(name) not in needed
     }
+    sizes |= {name: store.sizes[name] for name in store.index.under("pretrained/")}  # each run puts them back
     for name in sizes if delete else ():
         store.delete(name)
     return sizes

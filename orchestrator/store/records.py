@@ -84,6 +84,10 @@ class RunRecord(Record):
     """By component, the earlier code whose results the run takes over."""
     seeded: bool = True
     """False for a finished model. No seed changes it, so its row has this one run."""
+    monitor: str = ""
+    """The stamp of those validation scores in its history that hold for this study's validation set."""
+    best: str = ""
+    """The metric and group that pick the epoch which is reported, unless that is the last."""
 
     def scores_by_state(self) -> dict[str, list[str]]:
         """The keys of its scores, by the state that is scored. The final state is always among them."""

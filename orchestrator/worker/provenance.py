@@ -34,7 +34,17 @@ def provenance(
 
 @cache
 def _versions() -> dict[str, str]:
-    packages = ("fair-face-orchestrator", "torch", "numpy", "pillow", "simplejpeg", "ray", "optuna")
+    packages = (
+        "fair-face-orchestrator",
+        "torch",
+        "numpy",
+        "pillow",
+        "simplejpeg",
+        "timm",
+        "kornia",
+        "ray",
+        "optuna",
+    )
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 

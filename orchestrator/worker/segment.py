@@ -4,7 +4,7 @@ import io
 import itertools
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +15,20 @@ from fairtrain.evaluation.protocols import Result, evaluate
 from fairtrain.methods.invreg.figures import partition_arrays
 from fairtrain.scores import SUMMARIES
 from fairtrain.training.trainer import Trainer
+from orchestrator.messages import with_validation_scores
 from orchestrator.networks import weights_hash, witness
 from orchestrator.plan.scorings import Scoring
 from orchestrator.plan.segments import Assignment
 from orchestrator.store import Store
 from orchestrator.store.index import DAMAGED, PARTIAL, ROLLING, object_name
 from orchestrator.store.records import Provenance, ScoreRecord, StateRecord, StoredScore
+from orchestrator.text import validation_summary
 from orchestrator.worker.checkpoints import Checkpoints, Report
 from orchestrator.worker.guard import Guard
 from orchestrator.worker.heartbeat import Pulse
 from orchestrator.worker.peers import from_leader, is_leader
 from orchestrator.worker.provenance import UNKNOWN, provenance
+from orchestrator.worker.validation import validate
 
 STEPS_BETWEEN_CHECKS = 8
 
@@ -40,11 +43,18 @@ class SegmentRunner:
         store: Store,
         pulse: Pulse,
         report: Report,
+        show: Callable[[list[dict[str, float]]], None],
     ) -> None:
         self.assignment, self.run, self.end = assignment, assignment.segment.run, assignment.segment.end
         self.splits, self.guard, self.device = splits, guard, device
         self.store, self.pulse, self.report = store, pulse, report
-        self.trainer = Trainer(self.run.settings.setup, splits.train, self.run.seed, device)
+        self._show, self._shown = show, 0
+        setup = self.run.settings.setup
+        if self.run.pretrained:
+            with pulse.storage():
+                file = self.run.pretrained.locate(store)
+            setup = replace(setup, model=setup.model.model_copy(update={"pretrained": file}))
+        self.trainer = Trainer(setup, splits.train, self.run.seed, device)
         self.trainer.model.register_forward_hook(pulse.tick)  # steps do not call it, but embedding a set does
         self.checkpoints = Checkpoints(store, report)
         self._accepted = dict(self.run.accepted.get(assignment.start, {}))
@@ -95,6 +105,15 @@ class SegmentRunner:
                 self._save(object_name("checkpoints", self.run.keys[epoch + 1], trainer.step, PARTIAL))
                 saved = time.monotonic()
         pulse.between_steps = False
+        if self.run.monitor:
+            validate(trainer, self.run.monitor, self.splits.named("validation"))
+        if is_leader():
+            self._show([self._numbers(entry) for entry in trainer.history[self._shown :]])
+            self._shown = trainer.epoch
+
+    def _numbers(self, entry: dict[str, Any]) -> dict[str, float]:
+        entry = with_validation_scores(entry, self.run.record.monitor)
+        return {name: value for name, value in entry.items() if type(value) in (int, float)}
 
     def _save(self, name: str) -> None:
         self._write(name, self.trainer.state_dict(), self._provenance(), dict)
@@ -106,6 +125,8 @@ class SegmentRunner:
         if self.trainer.epoch > self.assignment.start and not self.trainer.step:
             numbers = (f"{k} {v:.4g}" for k, v in self.trainer.history[-1].items() if isinstance(v, float))
             summary = f"epoch {self.trainer.epoch} of {self.run.epochs}: {', '.join(numbers)}"
+            if scores := validation_summary(self._numbers(self.trainer.history[-1])):
+                summary += f"; {scores}"
         with self.pulse.storage():
             self.guard.check()
             self.checkpoints.write(name, state | {"provenance": origin.model_dump()}, summary, also)
@@ -137,7 +158,7 @@ class SegmentRunner:
         return weights
 
     def _score(self, weights: str) -> None:
-        due = self.assignment.scorings
+        due, network = self.assignment.scorings, self.trainer.network
         for name, group in itertools.groupby(sorted(due, key=lambda each: each.set), lambda each: each.set):
             scorings = list(group)
             evaluations = [each.evaluation for each in scorings]
@@ -146,7 +167,7 @@ class SegmentRunner:
             else:
                 validation = self.splits.validation if any(each.fitted for each in evaluations) else None
                 faces = self.splits.named(name)
-                results = evaluate(self.trainer.network, faces, evaluations, self.device, validation)
+                results = evaluate(network, faces, evaluations, self.device, validation)
             if is_leader():
                 with self.pulse.storage():
                     self.guard.check()

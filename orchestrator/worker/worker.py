@@ -12,7 +12,7 @@ import torch
 from fairtrain.data.splits import Splits, open_splits
 from fairtrain.errors import DivergedError, InputError
 from orchestrator.errors import ExecutionError
-from orchestrator.messages import Failure, Heartbeat, Stored
+from orchestrator.messages import EpochsEnded, Failure, Heartbeat, Stored
 from orchestrator.plan.code import Code
 from orchestrator.plan.segments import Assignment
 from orchestrator.spec.imports import find_version
@@ -55,13 +55,18 @@ class Worker:
         def report(written: dict[str, bytes | None], deleted: list[str], summary: str) -> None:
             self._tell(Stored(self.name, written, deleted, summary))
 
+        def show(entries: list[dict[str, float]]) -> None:
+            self._tell(EpochsEnded(self.name, entries))
+
         with Pulse(
             lambda epochs: self._tell(Heartbeat(self.name, epochs)), 60 * settings.resources.stall_minutes
         ) as pulse:
             with pulse.storage():
                 guard = Guard(assignment.segment.run, self.code, splits := self._splits[key], self.store)
             with watching(guard.opened):
-                return SegmentRunner(assignment, splits, guard, device, self.store, pulse, report).work(wait)
+                return SegmentRunner(assignment, splits, guard, device, self.store, pulse, report, show).work(
+                    wait
+                )
 
     def _check_node(self) -> None:
         missing = [path for path in self.study.shared if not os.access(path, os.R_OK)]

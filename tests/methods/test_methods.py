@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fairtrain.methods.base import Step
+from fairtrain.methods.base import Batch, Step
 from fairtrain.methods.bias import bias_difference, measure_bias
 from fairtrain.methods.invreg.learning import learn_partition
 from fairtrain.methods.mixup import mix
@@ -88,7 +88,15 @@ def test_a_single_subset_still_has_an_irmv1_penalty():
 
 def step_of(run):
     torch.manual_seed(0)
-    return Step(run.model, run.loss, run.model.encode, torch.randn(8, 3, 8, 8), torch.arange(8), 0, (0, 0, 0))
+    return Step(
+        run.model,
+        run.loss,
+        run.model.encode,
+        Batch.of(torch.randn(8, 3, 8, 8), torch.arange(8)),
+        None,
+        0,
+        (0, 0, 0),
+    )
 
 
 def test_in_evaluation_mode_bias_measures_unequal_norms():

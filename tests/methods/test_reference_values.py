@@ -2,6 +2,7 @@ from torch import nn
 from torch.nn.functional import normalize
 
 from fairtrain.methods import METHODS, InvReg, MixFair, Step
+from fairtrain.methods.base import Batch
 from fairtrain.methods.bias import bias_difference
 from fairtrain.methods.invreg.learning import fit_partition
 from fairtrain.methods.invreg.objective import PartitionBatch, Positives, contrastive_loss
@@ -19,7 +20,7 @@ class Projector(nn.Module):
 
 
 def step_on(features, labels, loss, project):
-    return Step(Projector(project), loss, nn.Identity(), features, labels, 0, (0, 0, 0))
+    return Step(Projector(project), loss, nn.Identity(), Batch.of(features, labels), None, 0, (0, 0, 0))
 
 
 @cases("invreg_")

@@ -447,14 +447,14 @@ def test_rewording_a_message_or_adding_a_setting_retrains_nothing(tmp_path):
     assert edited(settings, "    flip:", "    jitter: float = 0.0\n    flip:") == 0
     assert (
         edited(
-            "training/trainer.py",
-            "< self.setup.train.flip",
-            "< self.setup.train.flip + self.setup.train.jitter",
+            "training/batches.py",
+            "< settings.flip",
+            "< settings.flip + settings.jitter",
             "--accept-code",
         )
         == 0
     )
-    assert edited(settings, "Field(0.5,", "Field(0.4,", "--accept-code") == 4
+    assert edited(settings, "flip: Chance = 0.5", "flip: Chance = 0.4", "--accept-code") == 4
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from fairtrain.methods.base import Batch
 from fairtrain.methods.invreg.objective import PartitionBatch, Positives, contrastive_loss
 from tests.training.runs import trainer
 
@@ -37,14 +38,16 @@ class OneDevice(TorchDispatchMode):
 )
 def test_a_step_stays_on_the_device_and_reads_nothing_back(settings, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it does not know meta
-    run = trainer(**settings, train={"precision": "float16"}, device=META)
+    for name in ("SGD", "Adam"):  # nor do the fused optimisers, or GradScaler
+        monkeypatch.setattr(f"torch.optim.{name}.step", lambda _: None)
+    run = trainer(**settings, device=META)
     run.epoch = 1
     if settings.get("method") == "invreg":
         partitions = torch.zeros(1, 11, dtype=torch.long)
         run.method.set_extra_state({"partitions": partitions, "subsets": [2], "first_active": 0, "weight": 1})
     images, labels = torch.empty(8, 3, 8, 8, device=META), torch.arange(8, device=META)
     with OneDevice():
-        assert run.train_step(images, labels).is_meta
+        assert run.train_step(Batch.of(images, labels)).is_meta
 
 
 @pytest.mark.parametrize("penalty", ["variance", "irmv1"])

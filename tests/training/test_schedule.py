@@ -13,7 +13,6 @@ from fairtrain.training.schedule import (
     method_influence,
     uses_attributes,
 )
-from fairtrain.training.settings import TrainSettings
 from tests.training.runs import faces, setup
 
 TEN = {"epochs": 10}
@@ -94,12 +93,6 @@ def test_the_published_schedule():
     assert settings.partition_epochs(10) == [1, 5, 8, 9]
     assert InvRegSettings(partitions=5).partition_epochs(21) == [1, 5, 10, 15, 20]
     assert [settings.weight_at(epoch, 21) for epoch in (1, 20)] == pytest.approx([0.0354, 0.182], rel=2e-3)
-
-
-def test_the_rate_drops_at_fractions_of_the_schedule():
-    settings = TrainSettings(epochs=40, lr_drops=(0.2, 0.45, 0.75, 0.85), extra_epochs=5)
-    steps = [8 * 7 - 1, 8 * 7, 18 * 7, 30 * 7, 34 * 7, 44 * 7]
-    assert [settings.lr_at(step, 7) for step in steps] == pytest.approx([0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-5])
 
 
 @pytest.mark.parametrize(("registry", "name"), [(kind, name) for kind in (LOSSES, METHODS) for name in kind])

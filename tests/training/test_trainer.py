@@ -6,6 +6,7 @@ import torch
 
 from fairtrain.errors import DivergedError, InputError
 from fairtrain.losses import LOSSES
+from fairtrain.methods.base import Batch
 from fairtrain.training.trainer import Trainer, restore_network
 from tests.training.runs import (
     QUICK_PASS,
@@ -67,7 +68,10 @@ def test_runs_with_one_seed_see_the_same_batches_whatever_their_method():
     def seen(**settings):
         run, batches = trainer(**settings), []
         step = run.train_step
-        run.train_step = lambda *batch: (batches.append(comparable(list(batch))), step(*batch))
+        run.train_step = lambda batch: (
+            batches.append(comparable([batch.images(), batch.labels])),
+            step(batch),
+        )
         train(run)
         return batches
 
@@ -141,7 +145,7 @@ def test_a_step_never_waits_for_the_gpu(run):
     images, labels = torch.rand(8, 3, 8, 8, device="cuda"), torch.arange(8, device="cuda")
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss = run.train_step(images, labels)
+        loss = run.train_step(Batch.of(images, labels))
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()

@@ -1,0 +1,67 @@
+"""An epoch's batches. They depend on the seed and the data alone, and not on the method or the workers."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairtrain import distributed
+from fairtrain.data.faceset import FaceSet
+from fairtrain.data.loading import batches
+from fairtrain.data.sampling import draw_epoch
+from fairtrain.frozen import FrozenOutput, has_frozen_output
+from fairtrain.methods.base import Batch
+from fairtrain.models.base import Model
+from fairtrain.randomness import stream
+from fairtrain.training.settings import TrainSettings
+
+
+def epoch_batches(
+    faces: FaceSet,
+    settings: TrainSettings,
+    model: Model,
+    device: torch.device,
+    seed: int,
+    epoch: int,
+    first_step: int,
+) -> Iterator[list[Batch]]:
+    """For each remaining step, this worker's share of the global batch, in `settings.accumulate` parts."""
+    steps, parts = settings.steps_per_epoch(len(faces)), settings.accumulate
+    used, shape = steps * settings.batch_size, (steps, distributed.workers(), parts, -1)
+
+    def mine(values: np.ndarray) -> np.ndarray:
+        share = values.reshape(shape)[first_step:, distributed.rank()]
+        return share.reshape(-1, share.shape[-1])
+
+    order = mine(draw_epoch(faces, settings.sampler, used, stream(seed, "order", epoch)))
+    flips = mine(stream(seed, "flips", epoch).random(used) < settings.flip)
+    labels = torch.from_numpy(faces.labels[order]).to(device)
+
+    def load(numbers: slice) -> Iterator[Tensor]:
+        return batches(faces, list(order[numbers]), model.input_size, device, list(flips[numbers]))
+
+    def draws(number: int, name: str, count: int) -> np.ndarray:
+        step, part = divmod(number, parts)
+        numbers = stream(seed, f"augment {name}", epoch, first_step + step).random(
+            (settings.batch_size, count)
+        )
+        return numbers.reshape(*shape[1:], count)[distributed.rank(), part]
+
+    def augmented() -> Iterator[Batch]:
+        for number, images in enumerate(load(slice(None))):
+            if chances := settings.augmentations:
+                from fairtrain.data.augmentation import augment  # kornia is slow to import
+
+                images = augment(images, chances, partial(draws, number))
+            yield Batch.of(images, labels[number])
+
+    def kept() -> Iterator[Batch]:
+        output = FrozenOutput(model, faces, device)
+        for number, own in enumerate(labels):
+            images: Callable[[], Tensor] = cache(lambda at=number: next(load(slice(at, at + 1))))
+            yield Batch(own, images, partial(output.take, order[number], flips[number]))
+
+    source = kept() if has_frozen_output(model) and not settings.augmentations else augmented()
+    return map(list, zip(*[source] * parts, strict=True))
