@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.loading import batches, inference_batch_size
+from fairtrain.data.views import MIRRORED, PLAIN, Views
 from fairtrain.frozen import FrozenOutput, has_frozen_output
 
 _SHARED_ROWS = 1 << 16
@@ -42,6 +43,8 @@ def embed_views(
 
     Under `torch.distributed` every rank must call this. Each embeds a share, and all get the whole.
     """
+    if hasattr(network, "embed_set"):  # it has them already
+        return dict(network.embed_set(faces, torch.device(device), mirrors))
     device, size = torch.device(device), network.input_size
     frozen = has_frozen_output(network)
     batch_size = _AFTER_FROZEN_BATCH if frozen else inference_batch_size(size, device)
@@ -81,13 +84,13 @@ def _from_images(
 def _from_frozen(
     network: Any, faces: FaceSet, index_batches: list[np.ndarray], device: torch.device, both: bool
 ) -> Iterator[tuple[Tensor, Tensor | None]]:
-    output = FrozenOutput(network, faces, device)
+    output = FrozenOutput(network, faces, device, Views())
 
-    def embedded(indices: np.ndarray, mirror: bool) -> Tensor:
-        return network.embed_frozen(output.take(indices, np.full(len(indices), mirror)))
+    def embedded(indices: np.ndarray, view: int) -> Tensor:
+        return network.embed_frozen(output.take(indices, np.full(len(indices), view)))
 
     for indices in index_batches:
-        yield embedded(indices, False), embedded(indices, True) if both else None
+        yield embedded(indices, PLAIN), embedded(indices, MIRRORED) if both else None
 
 
 @contextmanager

@@ -5,22 +5,24 @@ them. So the cache's state has no say in a result.
 """
 
 import os
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fairtrain.data.cache import cached, digest, make_room, room_for
+from fairtrain.data.cache import UnwritableCacheError, cached, digest, make_room, room_for
 from fairtrain.data.faceset import FaceSet
-from fairtrain.data.loading import batches, inference_batch_size
+from fairtrain.data.loading import inference_batch_size
+from fairtrain.data.views import Views
 from fairtrain.errors import InputError
 from fairtrain.models.staged import StagedModel
 
 KIND = "frozen"
 LIMIT_VARIABLE, DEFAULT_LIMIT_GB = "FAIRTRAIN_FROZEN_GB", 16
-LEAST_PART, MOST_PARTS = 256, 64  # images in a file, and files for a set. Each holds a descriptor open
+LEAST_PART, MOST_PARTS = 256, 128  # images in a file, and files for all views. Each holds a descriptor open
 TOP_EXPONENT = 15  # float16's largest
 
 
@@ -42,19 +44,23 @@ def _staged(network: Any) -> Any:
 class FrozenOutput:
     """For the frozen weights as they are now."""
 
-    def __init__(self, network: Any, faces: FaceSet, device: torch.device) -> None:
-        self.model, self.faces, self.device = _staged(network), faces, device
-        self._part = max(LEAST_PART, -(-len(faces) // MOST_PARTS))
-        self._views: dict[bool, list[np.ndarray] | None] = {}
+    def __init__(self, network: Any, faces: FaceSet, device: torch.device, views: Views) -> None:
+        self.model, self.faces, self.device, self.views = _staged(network), faces, device, views
+        self._part = max(LEAST_PART, -(-len(faces) // max(1, MOST_PARTS // max(8, len(views)))))
+        self._parts: dict[int, dict[int, np.ndarray]] = {}
 
-    def take(self, indices: np.ndarray, mirrored: np.ndarray) -> Tensor:
-        """The float32 output for those images, each mirrored or not."""
-        views = {mirror: self._view(mirror) for mirror in set(mirrored.tolist())}
-        if None in views.values():
-            packed = self._compute(indices, mirrored)
-        else:
-            places = zip(mirrored.tolist(), *np.divmod(indices, self._part), strict=True)
-            packed = np.stack([views[mirror][part][row] for mirror, part, row in places])  # type: ignore[index]
+    def take(self, indices: np.ndarray, views: np.ndarray) -> Tensor:
+        """The float32 output for those images, each in the view that is given for it."""
+        packed, missing = np.empty((len(indices), self._width), np.float16), []
+        for place, (index, view) in enumerate(zip(indices.tolist(), views.tolist(), strict=True)):
+            if view not in self._parts:
+                self._parts[view] = self._keep(view)
+            if (part := self._parts[view].get(index // self._part)) is None:
+                missing.append(place)
+            else:
+                packed[place] = part[index % self._part]
+        if missing:
+            packed[missing] = self._compute(indices[missing], views[missing])
         rows = torch.from_numpy(packed).to(self.device, non_blocking=True)
         values = rows[:, 1:].float().mul_(rows[:, :1].float().exp2())
         return values.unflatten(1, self._sample.shape[1:])
@@ -65,6 +71,10 @@ class FrozenOutput:
         size = self.model.input_size
         return self._encode(torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0)) * 2 - 1)
 
+    @property
+    def _width(self) -> int:
+        return 1 + self._sample.numel()
+
     @cached_property
     def _key(self) -> str:
         weights = [
@@ -74,44 +84,30 @@ class FrozenOutput:
         ]
         return digest(self.faces.fingerprint, self._sample.cpu().numpy(), self._part, *weights)
 
-    def _view(self, mirror: bool) -> list[np.ndarray] | None:
-        if mirror not in self._views:
-            self._views[mirror] = self._keep(mirror)
-        return self._views[mirror]
+    def _keep(self, view: int) -> dict[int, np.ndarray]:
+        """By number, the parts of the set that there is room for, mapped from the cache."""
+        share = _room() // (len(self.views) + 2)  # the validation and test sets need room too
+        count = min(len(self.faces), share // (2 * self._width))
+        numbers = -(-count // self._part) if count == len(self.faces) else count // self._part
+        parts = {}
+        # Processes that start together take the parts in different orders, and so divide the work.
+        for number in np.random.default_rng().permutation(numbers).tolist():
+            indices = np.arange(number * self._part, min((number + 1) * self._part, len(self.faces)))
+            compute = partial(self._compute, indices, np.full(len(indices), view))
+            key = digest(self._key, self.views.key(view), number)
+            if (kept := keep(key, 2 * self._width * len(indices), compute)) is not None:
+                parts[number] = kept
+        return parts
 
-    def _keep(self, mirror: bool) -> list[np.ndarray] | None:
-        """The parts of the set, mapped from the cache. None if there is no room for them."""
-        image_bytes = 2 * (1 + self._sample.numel())
-        limit = room_for(KIND, _limit_bytes())
-        if 3 * len(self.faces) * image_bytes > limit:  # both views of the set, and some room for others
-            return None
-
-        def part(start: int) -> np.ndarray:
-            indices = np.arange(start, min(start + self._part, len(self.faces)))
-
-            def build() -> dict[str, np.ndarray]:
-                make_room(KIND, limit - len(indices) * image_bytes)
-                return {"rows": self._compute(indices, np.full(len(indices), mirror))}
-
-            return cached(KIND, digest(self._key, mirror, start), build)["rows"]
-
-        starts = range(0, len(self.faces), self._part)
-        try:
-            # Processes that start together take the parts in different orders, and so divide the work.
-            parts = {start: part(start) for start in np.random.default_rng().permutation(starts).tolist()}
-        except InputError as error:
-            if not isinstance(error.__cause__, OSError):
-                raise
-            return None
-        return [parts[start] for start in starts]
-
-    def _compute(self, indices: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    def _compute(self, indices: np.ndarray, views: np.ndarray) -> np.ndarray:
         """A float16 row for each image: its exponent, and then its values."""
         size = self.model.input_size
         step = inference_batch_size(size, self.device)
         cuts = range(step, len(indices), step)
-        packed = torch.empty(len(indices), 1 + self._sample.numel(), dtype=torch.float16)
-        images = batches(self.faces, np.split(indices, cuts), size, self.device, np.split(mirrored, cuts))
+        packed = torch.empty(len(indices), self._width, dtype=torch.float16)
+        images = self.views.load(
+            self.faces, np.split(indices, cuts), np.split(views, cuts), size, self.device
+        )
         for rows, batch in zip(packed.split(step), images, strict=True):
             values = self._encode(batch).flatten(1)
             exponents = (values.abs().amax(1, keepdim=True).frexp().exponent - TOP_EXPONENT).clamp_min(-100)
@@ -124,9 +120,22 @@ class FrozenOutput:
             return self.model.encode_frozen(images.to(self.device, memory_format=torch.channels_last))
 
 
-def _limit_bytes() -> int:
+def keep(key: str, size: int, compute: Callable[[], np.ndarray]) -> np.ndarray | None:
+    """An array of that many bytes, mapped from the cache. None if it cannot be kept there."""
+
+    def build() -> dict[str, np.ndarray]:
+        make_room(KIND, _room() - size)
+        return {"rows": compute()}
+
+    try:
+        return cached(KIND, key, build)["rows"] if size <= _room() else None
+    except UnwritableCacheError:
+        return None
+
+
+def _room() -> int:
     text = os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT_GB
     try:
-        return int(float(text) * 1e9)
+        return room_for(KIND, max(0, int(float(text) * 1e9)))
     except (ValueError, OverflowError):
         raise InputError(f'{LIMIT_VARIABLE} is "{text}", and must be a number of gigabytes.') from None

@@ -64,6 +64,8 @@ def find_run(study: StudyRecord, row: str | None, seed: int | None) -> RunRecord
 
 def export_network(store: Store, study: StudyRecord, run: RunRecord, kind: str) -> bytes:
     """The very network that the run's scores come from, as `weights` or `onnx`."""
+    if not run.seeded:
+        raise InputError(f'The row "{run.row}" was scored as it is, so it has no trained network to export.')
     store.verify([run])
     weights = store.weights(run)[run.state]
     content = store.get(weights.checkpoint) if weights.checkpoint else None

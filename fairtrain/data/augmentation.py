@@ -95,9 +95,13 @@ def grey(images: Tensor, draws: np.ndarray) -> Tensor:
     return color.rgb_to_grayscale(images).expand_as(images)
 
 
+def flip(images: Tensor, draws: np.ndarray) -> Tensor:
+    return images.flip(3)
+
+
 _BY_NAME = {
     each.__name__: each
-    for each in (crop, rescale, rotate, low_resolution, blur, photometric, hue, grey, cutout)
+    for each in (crop, rescale, rotate, low_resolution, blur, photometric, hue, grey, cutout, flip)
 }
 
 

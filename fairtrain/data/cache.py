@@ -17,6 +17,10 @@ from fairtrain.errors import InputError
 Arrays = dict[str, np.ndarray]
 
 
+class UnwritableCacheError(InputError):
+    pass
+
+
 def digest(*parts: object) -> str:
     """A hash of arrays' content and of other values' `repr`."""
     state = xxhash.xxh3_128()
@@ -101,7 +105,7 @@ def _entries(kind: str) -> list[tuple[int, int, Path]]:
 
 
 def _unwritable(root: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write to the cache {root}: {error}. Set FAIRTRAIN_CACHE.")
+    return UnwritableCacheError(f"Cannot write to the cache {root}: {error}. Set FAIRTRAIN_CACHE.")
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import simplejpeg
@@ -27,6 +28,8 @@ class Images:
     """The value of white in grey images of more than 8 bits, where it is not their type's own."""
     decoding: tuple[object, ...] = ()
     """What shapes the pixels and is not fixed by each image's hash, for the set's fingerprint."""
+    readable = True
+    """False where only the labels are at hand."""
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -70,6 +73,24 @@ class Images:
             # A small network gets the usual crop, shrunk: warping straight to its size would alias.
             image = align(image, self.landmarks[row], max(size, ALIGNED_SIZE))
         out[:] = image.resize((size, size), Image.Resampling.BILINEAR)
+
+
+class AbsentImages(Images):
+    """Those of a table of labels, whose embeddings were computed elsewhere."""
+
+    readable = False
+
+    def __init__(self, table: Path, count: int) -> None:
+        self._table = table
+        self.hashes = np.uint64(xxhash.xxh3_64_intdigest(table.read_bytes())) + np.arange(
+            count, dtype=np.uint64
+        )
+
+    def name(self, row: int) -> str:
+        return f"row {row + 1:,} of {self._table}"
+
+    def encoded(self, row: int) -> bytes:
+        raise ValueError("the table has no column path")
 
 
 @contextmanager

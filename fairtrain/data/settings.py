@@ -10,6 +10,7 @@ from fairtrain.settings import InputPath, Settings
 
 GENERATED = "generated"
 SPLITS = ("train", "validation", "test")
+SELECTION = ("min_images", "max_images", "max_identities", "group_shares")
 MAX_CROSSED = 4
 MAX_GENERATED_IMAGES = 500_000
 
@@ -166,6 +167,8 @@ class GeneratedData(DataSettings):
 class FileData(DataSettings, Files):
     """Faces on disk."""
 
+    source: InputPath | None = None  # type: ignore[assignment]
+    """The faces to split, in any layout. A study that trains nothing may give `test` alone."""
     validation: Annotated[FileSet | None, BeforeValidator(_file_set)] = None
     """A separate validation set."""
     test: Annotated[FileSet | None, BeforeValidator(_file_set)] = None
@@ -188,11 +191,15 @@ class FileData(DataSettings, Files):
     @field_validator("split")
     @classmethod
     def _check_split(cls, split: tuple[float, float, float]) -> tuple[float, float, float]:
-        if abs(sum(split) - 1) > 1e-6 or split[0] == 0:
-            raise ValueError(
-                "must be three shares that add up to 1, the first above 0, such as [0.6, 0.2, 0.2]"
-            )
+        if abs(sum(split) - 1) > 1e-6:
+            raise ValueError("must be three shares that add up to 1, such as [0.6, 0.2, 0.2]")
         return split
+
+    @model_validator(mode="after")
+    def _has_faces(self) -> Self:
+        if self.source is None and self.test is None:
+            raise ValueError("needs source, or test if nothing is trained")
+        return self
 
     @property
     def draw_seed(self) -> int:
@@ -203,10 +210,12 @@ class FileData(DataSettings, Files):
         return self.max_held_out or (1000 if self.test else 2000)
 
     def idle(self) -> dict[str, str]:
-        if self.test is None or self.validation is None:
-            return {}
         keys = ("split", "max_held_out", "min_held_out", "max_held_out_images")
-        return dict.fromkeys(keys, "the validation and test sets are separate")
+        if self.source is None:
+            beside = [name for name in Files.model_fields if name != "source"]
+            return dict.fromkeys([*keys, *beside, *SELECTION], "there is no data.source")
+        separate = self.test is not None and self.validation is not None
+        return dict.fromkeys(keys, "the validation and test sets are separate") if separate else {}
 
 
 def data_settings_class(source: object) -> type[GeneratedData] | type[FileData]:

@@ -36,10 +36,11 @@ def open_faces(
     pairs: Path | None = None,
     race_codes: Sequence[str] | None = None,
     grouped: bool = True,
+    labels_suffice: bool = False,
 ) -> FaceSet:
     """The set at `path`, in any supported layout. Unless `grouped`, the caller chooses the group.
 
-    The other arguments are as in a study's `data` section.
+    With `labels_suffice`, a manifest may have no paths. The other arguments are as in a study's `data`.
     """
     try:
         for given in filter(None, (path, attributes, landmarks, pairs)):
@@ -47,7 +48,7 @@ def open_faces(
         path = Path(path).resolve(strict=True)
         if not pairs:
             path = _main_file(path)
-        faces = _open_layout(path, race_codes)
+        faces = _open_layout(path, race_codes, labels_suffice)
         race_list = attributes if attributes and attributes.suffix.lower() == ".lst" else None
         if path.suffix.lower() == ".rec":
             race_list = race_list or find_race_list(faces, path)
@@ -128,7 +129,7 @@ def _race_bins(folder: Path) -> list[Path]:
     return [file for file in _bins(folder) if race_of(file)]
 
 
-def _open_layout(path: Path, race_codes: Sequence[str] | None) -> FaceSet:
+def _open_layout(path: Path, race_codes: Sequence[str] | None, labels_suffice: bool) -> FaceSet:
     if _is_repacked(path):
         return open_repacked(path, race_codes)
     if _is_rfw(path):
@@ -145,14 +146,14 @@ def _open_layout(path: Path, race_codes: Sequence[str] | None) -> FaceSet:
         case ".txt" if "pairs" in path.name.lower():
             return open_lfw(path)
         case ".csv" | ".tsv" | ".txt":
-            return open_manifest(path)
+            return open_manifest(path, labels_suffice)
     raise InputError(
         f"{path} is not a set of faces. Give a folder, a .csv manifest, a .rec, a .bin or a pairs.txt."
     )
 
 
 def _note_sizes(faces: FaceSet) -> None:
-    if faces.images.landmarks is not None:
+    if faces.images.landmarks is not None or not faces.images.readable:
         return
     sample = np.unique(np.linspace(0, len(faces.images) - 1, SIZE_SAMPLE).astype(int))
     if odd := sorted(

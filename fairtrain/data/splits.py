@@ -55,6 +55,14 @@ class Splits:
             self._opened[name] = faces.noting(*notes)
         return self._opened[name]
 
+    def origins(self) -> dict[str, str]:
+        """For each set, the name of the one that it is read as: its own, or `source` for a split of that."""
+        names = (*SPLITS[1:], *self.settings.sets)
+        cut = isinstance(self.settings, FileData) and self.settings.source is not None
+        return {
+            name: "source" if cut and name in SPLITS and name not in self._given else name for name in names
+        }
+
     def overlap(self, names: Iterable[str]) -> list[str]:
         """A sentence for each of those sets that shares people with training, as `overlap: keep` allows.
 
@@ -64,7 +72,7 @@ class Splits:
         if not isinstance(settings, FileData):
             return []
         validation = self.validation  # opening it makes the check
-        if settings.overlap == "remove":
+        if settings.overlap == "remove" or not self._shares["train"]:
             return []
         for name in names:
             if name == "train" or (name == "validation" and validation is None):
@@ -90,6 +98,11 @@ class Splits:
             return self._grouped(faces, own.group)
         if isinstance(settings, GeneratedData):
             return with_group(generate(settings, name), settings.group)
+        if name == "train" and not self._shares[name]:
+            raise InputError(
+                "There are no people to train on. Set data.source, with a first share above 0 in data.split. "
+                "To score a model as it is, set train.epochs to 0."
+            )
         if not self._shares[name]:
             raise InputError(f"There is no {name} set: set data.{name}, or give it a share in data.split.")
         return self._cut(name)
@@ -146,12 +159,14 @@ class Splits:
     def _shares(self) -> dict[str, float]:
         """The share of `data.source` that each split is to have, before any cap."""
         settings = self._files
+        if settings.source is None:
+            return dict.fromkeys(SPLITS, 0)
         _, validation, test = settings.split
         if settings.validation or (settings.test and not self.selects):
             validation = 0
         if settings.test:
             test = 0
-        return dict(zip(SPLITS, (1 - validation - test, validation, test), strict=True))
+        return dict(zip(SPLITS, (round(1 - validation - test, 9), validation, test), strict=True))
 
     @cached_property
     def _source(self) -> FaceSet:
@@ -232,6 +247,7 @@ def open_splits(settings: GeneratedData | FileData, selects: bool) -> Splits:
 
 
 def _open_files(files: FileData | FileSet) -> FaceSet:
+    assert files.source is not None
     return open_faces(
         files.source,
         attributes=files.attributes,
@@ -239,4 +255,5 @@ def _open_files(files: FileData | FileSet) -> FaceSet:
         pairs=files.pairs if isinstance(files, FileSet) else None,
         race_codes=files.race_codes,
         grouped=False,
+        labels_suffice=True,
     )

@@ -3,16 +3,17 @@
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Annotated, Any
 
 import torch
 from pydantic import BeforeValidator, Field
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
 from fairtrain.errors import InputError
 from fairtrain.models.heads import HeadedModel
-from fairtrain.models.hub import configuration, download, import_timm
+from fairtrain.models.hub import configuration, download, import_timm, weights_source
 from fairtrain.models.splitting import layers_after, run_until
 from fairtrain.models.staged import StagedModel, in_turn
 from fairtrain.registry import MODELS
@@ -20,7 +21,16 @@ from fairtrain.settings import existing_path
 
 LAYOUTS = ("NCHW", "NHWC", "NLC")
 MAX_HEAD_WEIGHTS = 250_000_000
-_MISFITS = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+_MISFITS = (
+    EOFError,
+    UnpicklingError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 @MODELS.register("timm")
@@ -38,6 +48,8 @@ class Timm(HeadedModel, StagedModel):
         """The stage to cut the backbone after, counted from 0 as timm does. By default, the last."""
         pool: int = Field(1, ge=1, le=1024)
         """Side of the squares over which the feature map is averaged, ahead of the head."""
+        head_channels: int | None = Field(None, ge=1, le=8192)
+        """Start the head with a 1×1 convolution to this many channels. It makes a wide map cheaper."""
         drop_path: float = Field(0.0, ge=0, lt=1)
         """The rate of stochastic depth."""
 
@@ -76,10 +88,15 @@ class Timm(HeadedModel, StagedModel):
                 f"{self.input_size}: {str(error).splitlines()[0] if str(error) else type(error).__name__}"
             ) from error
         side = -(-self._side // settings.pool)
+        self.narrow: nn.Module = nn.Identity()
+        if settings.head_channels:
+            convolution = nn.Conv2d(channels, settings.head_channels, 1, bias=False)
+            self.narrow = nn.Sequential(nn.BatchNorm2d(channels, affine=False), convolution)
+            channels = settings.head_channels
         if channels * side**2 * self.embedding_size > MAX_HEAD_WEIGHTS:
             raise InputError(
                 f"The feature map is {channels}x{side}x{side}, so the head would have over "
-                f"{MAX_HEAD_WEIGHTS:,} weights. Raise model.pool or model.stage."
+                f"{MAX_HEAD_WEIGHTS:,} weights. Raise model.pool, or set model.head_channels."
             )
         self.add_head(channels, side)
         self.train()
@@ -90,8 +107,7 @@ class Timm(HeadedModel, StagedModel):
         options: dict[str, Any] = {"img_size": self.input_size} if fixed_size else {}
         options |= {"drop_path_rate": settings.drop_path} if settings.drop_path else {}
         if isinstance(file := settings.pretrained, Path):
-            overlay = {"file": str(file), "custom_load": file.suffix == ".npz"}
-            options |= {"pretrained": True, "pretrained_cfg_overlay": overlay}
+            options |= {"pretrained": True, "pretrained_cfg_overlay": weights_source(file)}
         self.backbone = timm.create_model(settings.architecture, **options)
         stages = [each["module"] for each in self.backbone.feature_info]
         self._stage = len(stages) - 1 if settings.stage is None else settings.stage
@@ -116,9 +132,15 @@ class Timm(HeadedModel, StagedModel):
         elif count:
             # Some of timm's wrappers join the parts of a name with an underscore.
             names = {name.replace(".", "_"): name for name, _ in self.backbone.named_modules()}
-            self._boundary = names[stages[count - 1].replace(".", "_")]
-            layer = self.backbone.get_submodule(self._boundary)
-            self.divide([self.backbone], layers_after(self._feature_map, self.backbone, layer, image))
+            try:
+                self._boundary = names[stages[count - 1].replace(".", "_")]
+                layer = self.backbone.get_submodule(self._boundary)
+                self.divide([self.backbone], layers_after(self._feature_map, self.backbone, layer, image))
+            except LookupError as error:
+                raise InputError(
+                    f"timm does not say where the stages of {self.settings.architecture} end, so "
+                    "model.frozen_stages must be 0 or all."
+                ) from error
             self._layout = self._matching_layout(image)
 
     def _matching_layout(self, image: Tensor) -> str:
@@ -154,6 +176,9 @@ class Timm(HeadedModel, StagedModel):
 
     def encode(self, images_B3SS: Tensor) -> Tensor:
         return self._pooled(self._feature_map(images_B3SS))
+
+    def project(self, features: Tensor) -> Tensor:
+        return super().project(self.narrow(features))
 
     @property
     def is_divided(self) -> bool:

@@ -12,6 +12,7 @@ import torch
 from fairtrain.methods.suppression import Suppressed
 from fairtrain.models.base import Model
 from fairtrain.models.build import STARTING_POINT
+from fairtrain.models.onnx import PRODUCER
 from fairtrain.models.weights import METADATA_KEY
 
 
@@ -60,4 +61,5 @@ def export_onnx(network: Any, path: Path | str) -> None:
     assert program is not None
     # Each node records the stack trace that made it, with the paths of this machine.
     ClearMetadataAndDocStringPass()(program.model)
+    program.model.producer_name = PRODUCER
     program.save(path, external_data=False)

@@ -42,6 +42,17 @@ def configuration(architecture: str) -> Any:
     return timm.get_pretrained_cfg(architecture)
 
 
+def weights_source(file: Path) -> dict[str, Any]:
+    """What makes timm load that file. It goes by the extension, which those in a hub's cache lack."""
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        return {"state_dict": load_file(file)}
+    except SafetensorError:
+        return {"file": str(file), "custom_load": file.suffix == ".npz"}
+
+
 @cache
 def download(architecture: str) -> Path:
     """The file of pretrained weights. Once it is in the hub's cache, the network is never used again."""

@@ -2,6 +2,8 @@
 
 import pickle
 import struct
+import zipfile
+from collections import OrderedDict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from fairtrain.errors import InputError
+from fairtrain.models.adaface import from_adaface, is_adaface
+from fairtrain.models.pixels import Channels, Pixels
 
 METADATA_KEY = "fairtrain"
+_WRAPPERS = ("state_dict_backbone", "state_dict")
 # MixFairFace saves its encoder's own head, which it neither trains nor uses, and its prototypes.
 _UNUSED_BY_MIXFAIR = ("encoder.bn2.", "encoder.fc.", "encoder.features.", "product.")
 # What `torch.load` raises depends on the byte at which a wrong or damaged file stops making sense.
@@ -32,6 +37,13 @@ class Weights:
     tensors: dict[str, Tensor]
     settings: dict[str, Any] | None
     """The model's settings, if we exported the file."""
+    channels: Channels = "rgb"
+    """The order that the file's own weights take. `tensors` are always for RGB."""
+
+    @property
+    def pixels(self) -> Pixels:
+        black, white = self.tensors["pixel_range"].tolist() if "pixel_range" in self.tensors else (-1.0, 1.0)
+        return Pixels(self.channels, (black, white))
 
     def part(self, prefix: str, inside: bool) -> "Weights":
         """The tensors whose names have the prefix, which is removed, or all the others."""
@@ -66,17 +78,22 @@ def read_weights(path: Path) -> Weights:
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_stand_ins(path)):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        if isinstance(content, _Ignored):
+            raise pickle.UnpicklingError
     except _LOAD_ERRORS as error:
         raise InputError(
             f"{path} is not a PyTorch checkpoint of plain tensors. It may be incomplete, of another "
             "format, or a pickled model, which is never loaded: save its state_dict() instead."
         ) from error
     if isinstance(content, dict):
-        content = content.get("state_dict_backbone", content)
+        content = next((content[key] for key in _WRAPPERS if key in content), content)
     if not _is_state_dict(content) or not content:
-        raise InputError(f"{path} holds neither a state dict nor an entry named state_dict_backbone.")
+        raise InputError(f"{path} holds neither a state dict nor an entry named {' or '.join(_WRAPPERS)}.")
     tensors = {key.removeprefix("module."): tensor for key, tensor in content.items()}
+    if adaface := is_adaface(tensors):
+        tensors = from_adaface(tensors)
     if "encoder.conv1.weight" in tensors and "mid.2.weight" in tensors:
         tensors = {
             key.removeprefix("encoder."): tensor
@@ -87,7 +104,24 @@ def read_weights(path: Path) -> Weights:
     for key, tensor in tensors.items():
         if not tensor.isfinite().all():
             raise InputError(f"{path}: {key} holds NaN or infinite values.")
-    return Weights(path, tensors, getattr(content, "_metadata", {}).get(METADATA_KEY))
+    settings = getattr(content, "_metadata", {}).get(METADATA_KEY)
+    return Weights(path, tensors, settings, "bgr" if adaface else "rgb")
+
+
+class _Ignored:
+    """Takes the place of an object beside the weights, such as one of Lightning's callbacks."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+def _stand_ins(path: Path) -> list[Any]:
+    """For each class or function that the file names, something that does nothing."""
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+    return [(OrderedDict if name.endswith("AttributeDict") else _Ignored, name) for name in names]
 
 
 def _is_state_dict(content: object) -> bool:

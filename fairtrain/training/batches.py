@@ -9,8 +9,8 @@ from torch import Tensor
 
 from fairtrain import distributed
 from fairtrain.data.faceset import FaceSet
-from fairtrain.data.loading import batches
 from fairtrain.data.sampling import draw_epoch
+from fairtrain.data.views import FIRST_AUGMENTED, Views
 from fairtrain.frozen import FrozenOutput, has_frozen_output
 from fairtrain.methods.base import Batch
 from fairtrain.models.base import Model
@@ -36,32 +36,36 @@ def epoch_batches(
         return share.reshape(-1, share.shape[-1])
 
     order = mine(draw_epoch(faces, settings.sampler, used, stream(seed, "order", epoch)))
-    flips = mine(stream(seed, "flips", epoch).random(used) < settings.flip)
+    views = Views(settings.views if settings.augmentations else 0, settings.flip, settings.augmentations)
+    drawn_anew = {} if views.augmented else settings.augmentations
+    flips = stream(seed, "flips", epoch).random(used) < settings.flip
+    picks = stream(seed, "views", epoch).integers(len(views), size=used)
+    chosen = mine(np.where(picks < FIRST_AUGMENTED, flips, picks))
     labels = torch.from_numpy(faces.labels[order]).to(device)
 
     def load(numbers: slice) -> Iterator[Tensor]:
-        return batches(faces, list(order[numbers]), model.input_size, device, list(flips[numbers]))
+        return views.load(faces, list(order[numbers]), list(chosen[numbers]), model.input_size, device)
 
     def draws(number: int, name: str, count: int) -> np.ndarray:
         step, part = divmod(number, parts)
-        numbers = stream(seed, f"augment {name}", epoch, first_step + step).random(
+        numbers = stream(seed, f"augment_{name}", epoch, first_step + step).random(
             (settings.batch_size, count)
         )
         return numbers.reshape(*shape[1:], count)[distributed.rank(), part]
 
     def augmented() -> Iterator[Batch]:
         for number, images in enumerate(load(slice(None))):
-            if chances := settings.augmentations:
+            if drawn_anew:
                 from fairtrain.data.augmentation import augment  # kornia is slow to import
 
-                images = augment(images, chances, partial(draws, number))
+                images = augment(images, drawn_anew, partial(draws, number))
             yield Batch.of(images, labels[number])
 
     def kept() -> Iterator[Batch]:
-        output = FrozenOutput(model, faces, device)
+        output = FrozenOutput(model, faces, device, views)
         for number, own in enumerate(labels):
             images: Callable[[], Tensor] = cache(lambda at=number: next(load(slice(at, at + 1))))
-            yield Batch(own, images, partial(output.take, order[number], flips[number]))
+            yield Batch(own, images, partial(output.take, order[number], chosen[number]))
 
-    source = kept() if has_frozen_output(model) and not settings.augmentations else augmented()
+    source = kept() if has_frozen_output(model) and not drawn_anew else augmented()
     return map(list, zip(*[source] * parts, strict=True))

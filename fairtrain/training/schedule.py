@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 def check(setup: Setup, faces: "FaceSet | None", workers: int) -> None:
     """Refuse a run that cannot train. Without `faces`, only the settings are checked."""
+    if not setup.train.epochs:
+        raise InputError("train.epochs is 0, so there is nothing to train.")
     size, parts = setup.train.batch_size, workers * setup.train.accumulate
     sharers = f"{workers} workers" if parts == workers else f"{parts} parts (workers x train.accumulate)"
     if size % parts:

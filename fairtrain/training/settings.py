@@ -25,8 +25,8 @@ AUGMENTATIONS = (
 class TrainSettings(Settings):
     """The optimiser, its schedule, and how batches are drawn and augmented."""
 
-    epochs: int = Field(10, ge=1, le=10_000)
-    """Length of the schedule. Rate drops and a method's own schedule stretch to fit it."""
+    epochs: int = Field(10, ge=0, le=10_000)
+    """Length of the schedule, which rate drops and methods stretch to fit. 0 only scores the model."""
     extra_epochs: int = Field(0, ge=0, le=10_000)
     """Epochs that carry on past the schedule's end, without moving it."""
     batch_size: int = Field(128, ge=2, le=1_000_000)
@@ -81,6 +81,8 @@ class TrainSettings(Settings):
     """The probability of removing an image's colour."""
     cutout: Chance = 0
     """The probability of blackening a rectangle of 2 to 20% of an image."""
+    views: int = Field(0, ge=0, le=1000)
+    """Augmented copies of each image, drawn once, so that frozen layers need not run again. 0 draws anew."""
     validate_every: int = Field(1, ge=0, le=10_000)
     """Epochs between the validation scores that are shown while training. 0 turns them off."""
     report_epoch: Literal["last", "best"] = "last"
@@ -100,18 +102,21 @@ class TrainSettings(Settings):
             raise ValueError(
                 f"warmup_epochs is {self.warmup_epochs:g}, and must be below the {self.epochs} epochs"
             )
-        if self.extra_epochs and self.schedule != "step":
+        if self.epochs and self.extra_epochs and self.schedule != "step":
             raise ValueError(
                 f"extra_epochs would train at a rate of 0, where the {self.schedule} schedule ends"
             )
         return self
 
     def idle(self) -> dict[str, str]:
+        if not self.epochs:
+            return dict.fromkeys(type(self).model_fields.keys() - {"epochs"}, "train.epochs is 0")
         idle = {"betas" if self.optimizer == "sgd" else "momentum": f"the optimizer is {self.optimizer}"}
         if self.schedule != "step":
             idle |= dict.fromkeys(("lr_drops", "lr_factor"), f"the schedule is {self.schedule}")
         elif not self.lr_drops:
             idle["lr_factor"] = "lr_drops is empty"
+        idle |= {} if self.augmentations else {"views": "no augmentation is on"}
         spare = ("validate_every",) if self.report_epoch == "best" else ("best_metric", "best_group")
         idle |= dict.fromkeys(spare, f"report_epoch is {self.report_epoch}")
         return idle | ({} if self.weight_decay else {"no_decay": "weight_decay is 0"})

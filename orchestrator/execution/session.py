@@ -236,9 +236,8 @@ def _pixels(plan: StudyPlan) -> int:
     for segment in plan.segments:
         settings = segment.run.settings
         splits = plan.planner.splits(settings)
-        images = segment.epochs * len(splits.train) + sum(
-            len(splits.named(each.set)) for each in segment.scorings
-        )
-        if (total := total + images * settings.setup.model.input_size**2) > FEW_PIXELS:
+        images = sum(len(splits.named(each.set)) for each in segment.scorings)
+        images += segment.epochs and segment.epochs * len(splits.train)
+        if (total := total + images * getattr(settings.model, "input_size", 32) ** 2) > FEW_PIXELS:
             break
     return total

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from fairtrain.errors import InputError
+from fairtrain.models.finished import CHECKPOINT, EMBEDDINGS
 from orchestrator.plan.code import LOOP, Code
 from orchestrator.plan.keys import sections
 from orchestrator.spec.rows import Row
@@ -66,7 +67,7 @@ def accept(version: StudyRecord, code: Code) -> Acceptance:
     settings: dict[str, set[str]] = {}
     for row in filter(lambda row: row.settings, version.rows):
         settings.setdefault(LOOP, set()).update(row.settings["train"])
-        for kind in ("model", "loss", "method"):
+        for kind in filter(row.settings.get, ("model", "loss", "method")):
             settings.setdefault(f"{kind} {row.settings[kind]['name']}", set()).update(row.settings[kind])
     return Acceptance(
         changes={part: edit for part, edit in edits_since(version, code).items() if is_trained(part)},
@@ -76,4 +77,4 @@ def accept(version: StudyRecord, code: Code) -> Acceptance:
 
 
 def is_trained(part: str) -> bool:
-    return not part.startswith("protocol ")
+    return not part.startswith("protocol ") and part not in (f"model {CHECKPOINT}", f"model {EMBEDDINGS}")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import fairtrain
 from fairtrain.errors import InputError
 from fairtrain.evaluation import protocols
+from fairtrain.models.finished import CHECKPOINT
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.syntax import Syntax, parse
 from orchestrator.spec.plugins import Plugins
@@ -49,7 +50,9 @@ class Code:
     def _fingerprint(self, component: str) -> Fingerprint:
         kind, _, name = component.partition(" ")
         alone: set[str] = set()
-        if kind in COMPONENTS:
+        if component == f"model {CHECKPOINT}":  # its embeddings are kept under its key
+            roots = [COMPONENTS[kind][name].__module__, "fairtrain.embedding"]
+        elif kind in COMPONENTS:
             roots = self._roots(component, COMPONENTS[kind][name])
         elif component == LOOP:
             roots = ["fairtrain.training.trainer"]

@@ -9,7 +9,7 @@ import torch
 from fairtrain.errors import InputError
 from orchestrator.plan.capacity import Capacity, Scaling
 from orchestrator.plan.hashing import digest
-from orchestrator.plan.probe import Probe, Timing
+from orchestrator.plan.probe import Probe, Timing, time_finished
 from orchestrator.plan.runs import RunPlan
 from orchestrator.plan.scorings import Scoring
 from orchestrator.plan.study import StudyPlan
@@ -37,11 +37,18 @@ class _Prices:
         self._probe: tuple[str, Probe] | None = None
 
     def timing(self, run: RunPlan) -> Timing:
+        if run.settings.finished:
+            return Timing([], 0, 0)
         if (kind := _kind(run)) not in self.timings:
             self.timings[kind] = self._probed(run).training()
         return self.timings[kind]
 
     def scoring(self, run: RunPlan, scoring: Scoring) -> float:
+        if run.settings.finished:
+            if (key := run.keys[0]) in self._scorings:  # its embeddings are kept
+                return 0
+            self._scorings[key] = time_finished(run, self.planner.splits(run.settings), *self._place(run))
+            return self._scorings[key]
         kind = digest(
             run.settings.model.model_dump(), run.data[scoring.set], vars(scoring.evaluation), run.scaling
         )
@@ -52,16 +59,19 @@ class _Prices:
     def whole_run(self, run: RunPlan) -> float:
         return sum(self.timing(run).epochs) + sum(self.scoring(run, scoring) for scoring in run.scorings)
 
-    def _probed(self, run: RunPlan) -> Probe:
+    def _place(self, run: RunPlan) -> tuple[torch.device, int]:
+        """The device and the number of threads."""
         scaling = self.capacity.resolve(run.scaling)
         if scaling.gpus and not self.gpus:
             raise InputError(
                 "--probe times this machine, which has no GPU. Run it on one of the cluster's GPU nodes."
             )
+        return torch.device("cuda", self.gpus[0]) if scaling.gpus else torch.device("cpu"), scaling.cpus or 1
+
+    def _probed(self, run: RunPlan) -> Probe:
         if self._probe is None or self._probe[0] != _kind(run):
             self._probe = None  # free its memory first
-            device = torch.device("cuda", self.gpus[0]) if scaling.gpus else torch.device("cpu")
-            self._probe = _kind(run), Probe(run, self.planner.splits(run.settings), device, scaling.cpus or 1)
+            self._probe = _kind(run), Probe(run, self.planner.splits(run.settings), *self._place(run))
         return self._probe[1]
 
 

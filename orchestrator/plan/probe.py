@@ -13,14 +13,17 @@ import torch
 from fairtrain.data import loading
 from fairtrain.data.faceset import FaceSet
 from fairtrain.data.splits import Splits
+from fairtrain.embedding import embed
 from fairtrain.errors import DivergedError
 from fairtrain.evaluation.protocols import evaluate
+from fairtrain.models.finished import Embeddings, open_finished
 from fairtrain.training.schedule import method_influence
 from fairtrain.training.trainer import Trainer
 from orchestrator.plan.runs import RunPlan
 from orchestrator.plan.scorings import Scoring
 
 STEPS = 8
+FINISHED_SAMPLE = 32
 SAMPLE_SECONDS = 5  # work that grows with the data is timed on as many images as train in this time
 
 
@@ -81,7 +84,7 @@ class Probe:
         seconds = []
         for _ in range(2):  # the first also reads the images, which a warm worker has done
             started = time.perf_counter()
-            evaluate(self.trainer.network, faces, [scoring.evaluation], self.device)
+            evaluate(self.trainer.network, faces, [scoring.evaluation], self.device, self.splits.validation)
             seconds.append(time.perf_counter() - started)
         return min(seconds)
 
@@ -102,6 +105,20 @@ class Probe:
         spans = np.diff(times if len(times) > 1 else [*times, time.perf_counter()]).tolist()
         step = fmean(spans[1 + skipped :] or spans) if len(times) > 1 else 0.0
         return max(0.0, spans[0] - step), step
+
+
+def time_finished(run: RunPlan, splits: Splits, device: torch.device, threads: int) -> float:
+    """The seconds that a finished model takes to embed its sets, which is most of its cost."""
+    torch.set_num_threads(threads)
+    network = open_finished(run.settings.model, splits, run.data).to(device)
+    if isinstance(network, Embeddings):
+        return 0
+    sets = [splits.named(name) for name in run.data]
+    sample = sets[0].subset(np.arange(min(len(sets[0]), FINISHED_SAMPLE)))
+    for _ in range(2):  # the first allocates, and picks kernels
+        started = time.perf_counter()
+        embed(network, sample, device, mirror=any(each.evaluation.mirrored for each in run.scorings))
+    return (time.perf_counter() - started) / len(sample) * sum(map(len, sets))
 
 
 def _first_people(faces: FaceSet, images: int) -> FaceSet:

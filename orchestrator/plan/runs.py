@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, cast
 
 from fairtrain.data.splits import Splits, open_splits
 from fairtrain.errors import InputError
+from fairtrain.models.finished import EMBEDDINGS
 from fairtrain.registry import MODELS
 from fairtrain.training import schedule
 from orchestrator.plan.capacity import Scaling
 from orchestrator.plan.code import Code
+from orchestrator.plan.finished import plan_finished
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.inputs import Files, Inputs
 from orchestrator.plan.keys import Chain, RowKeys
@@ -87,6 +90,7 @@ class RunPlan:
             scores=links,
             trail=list(self.keys[1:]),
             initial=self.keys[0],
+            seeded=not self.settings.finished,
             monitor=self.monitor.stamp if self.monitor else "",
             best=" ".join(self.monitor.best or ()) if self.monitor else "",
             accepted={
@@ -116,7 +120,7 @@ class Planner:
         return self._splits[key]
 
     def runs(self, row: Row) -> list[RunPlan]:
-        """The row with each of the study's seeds."""
+        """The row with each of the study's seeds. A finished model has one run, since no seed changes it."""
         return self._plan(row, row.name, self.study.seeds, None)
 
     def trial(self, row: Row, name: str, search: Search) -> list[RunPlan]:
@@ -145,27 +149,70 @@ class Planner:
         return RowKeys(row.settings, splits.train, self.code, self._inputs, monitor)
 
     def _plan(self, row: Row, name: str, seeds: Iterable[int], search: Search | None) -> list[RunPlan]:
-        settings, resources, splits = row.settings, row.settings.resources, self.splits(row.settings)
-        faces = splits.train
         try:
-            schedule.check(settings.setup, faces, resources.workers)
-            MODELS[settings.model.name].check(settings.model)
-            row_keys = self._keys(row)
-            epochs = len(row_keys.influences)
-            scorings = (
-                trial_scorings(search, settings, splits, epochs)
-                if search
-                else final_scorings(self.study, settings, splits, epochs)
-            )
+            if row.settings.finished:
+                return [self._finished(row.settings, name, next(iter(seeds)), search)]
+            return self._trained(row, name, seeds, search)
         except InputError as error:
             raise InputError(f'{row.where}: in the row "{row.name}", {error}') from error
 
+    def _scorings(self, settings: RunSettings, epochs: int, search: Search | None) -> list[Scoring]:
+        splits = self.splits(settings)
+        if search:
+            return trial_scorings(search, settings, splits, epochs)
+        return final_scorings(self.study, settings, splits, epochs)
+
+    def _sets(self, settings: RunSettings, scorings: Iterable[Scoring]) -> dict[str, str]:
+        """The fingerprint of each set that a run reads."""
+        splits, scored = self.splits(settings), {name for scoring in scorings for name in scoring.sets}
+        names = sorted(scored if settings.finished else scored | {"train"})
+        for faces in map(splits.named, names if settings.model.name != EMBEDDINGS else ()):
+            if not faces.images.readable:
+                raise InputError(
+                    f'{faces.source} has no column "path", so it has no images. Labels alone can only be '
+                    "scored with model.embeddings."
+                )
+        return {name: set_fingerprint(splits, name) for name in names}
+
+    def _protocols(self, scorings: Iterable[Scoring]) -> dict[str, str]:
+        parts = sorted({f"protocol {scoring.evaluation.protocol}" for scoring in scorings})
+        return {part: self.code[part].hash for part in parts}
+
+    def _finished(self, settings: RunSettings, name: str, seed: int, search: Search | None) -> RunPlan:
+        splits, resources = self.splits(settings), settings.resources
+        scorings = [each for each in self._scorings(settings, 0, search) if each.set != "train"]
+        if settings.model.name == EMBEDDINGS and not search:
+            given = cast(Any, settings.model).embeddings
+            scorings = [
+                each for each in scorings if each.set != "validation" or splits.origins()[each.set] in given
+            ]
+        data = self._sets(settings, scorings)
+        model = plan_finished(settings.model, splits, data, self.code, self._inputs)
+        return RunPlan(
+            name,
+            seed,
+            replace(settings, model=model.settings),
+            Scaling(1, resources.cpus, resources.gpus, resources.accelerator),
+            [model.key],
+            frozenset(),
+            {scoring: digest(model.key, self.scored_with(scoring, data)) for scoring in scorings},
+            model.code | self._protocols(scorings),
+            data,
+            model.files,
+            {},
+            pretrained=model.pretrained,
+        )
+
+    def _trained(self, row: Row, name: str, seeds: Iterable[int], search: Search | None) -> list[RunPlan]:
+        settings, resources = row.settings, row.settings.resources
+        schedule.check(settings.setup, self.splits(settings).train, resources.workers)
+        MODELS[settings.model.name].check(settings.model)
+        row_keys = self._keys(row)
+        epochs = len(row_keys.influences)
+        scorings = self._scorings(settings, epochs, search)
         today, *earlier = row_keys.chains(self.accepted)
         measured = [*scorings, *(row_keys.monitor.scorings if row_keys.monitor else ())]
-        parts = [*today.code, *sorted({f"protocol {scoring.evaluation.protocol}" for scoring in measured})]
-        code = {part: self.code[part].hash for part in parts}
-        sets = sorted({"train", *(name for scoring in measured for name in scoring.sets)})
-        data = {name: set_fingerprint(splits, name) for name in sets}
+        code, data = {**today.code, **self._protocols(measured)}, self._sets(settings, measured)
         scored_with = {scoring: self.scored_with(scoring, data) for scoring in scorings}
         first_acting = next((epoch for epoch, acting in enumerate(today.epochs) if acting), 0)
         forks = frozenset(schedule.fork_epochs(settings.setup) | {first_acting}) - {0, epochs}

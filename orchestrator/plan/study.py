@@ -1,7 +1,7 @@
 """A study against one listing of a store: its runs, its searches and its missing segments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fairtrain.errors import InputError, suggest
@@ -94,7 +94,8 @@ def plan(study: Study, store: Store, accept_code: bool = False) -> StudyPlan:
 
 
 def plan_row(planner: Planner, row: Row) -> RowPlan:
-    return RowPlan(row, planner.runs(row) if planner.study.table.of == "scores" else [])
+    runs = planner.runs(row) if planner.study.table.of == "scores" else []
+    return RowPlan(replace(row, settings=runs[0].settings) if runs else row, runs)
 
 
 def _check_figures(study: Study) -> None:

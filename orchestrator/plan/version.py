@@ -45,7 +45,9 @@ def study_record(
             variant=each.row.variant,
             point=each.row.point,
             settings=each.row.settings.dump(),
-            data=plan.planner.splits(each.row.settings).train.fingerprint,
+            data=""
+            if each.row.settings.finished
+            else plan.planner.splits(each.row.settings).train.fingerprint,
         )
         for each in ordered
     ]

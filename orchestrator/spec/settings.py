@@ -1,6 +1,6 @@
 """From entries to one run's validated settings."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,6 +9,7 @@ from fairtrain import losses, methods, models  # noqa: F401 (they register the b
 from fairtrain.data.settings import FileData, GeneratedData, data_settings_class
 from fairtrain.errors import InputError, suggest
 from fairtrain.evaluation.settings import EvalSettings
+from fairtrain.models.finished import CHECKPOINT, EMBEDDINGS
 from fairtrain.registry import LOSSES, METHODS, MODELS, ComponentSettings
 from fairtrain.settings import Settings
 from fairtrain.training.settings import Setup, TrainSettings
@@ -25,6 +26,7 @@ SELECTORS = {
     "method": ("name", "baseline"),
 }
 """The key that decides which other keys a section has, and its default."""
+TRAINING_ONLY = ("loss", "method")
 UNSET = "???"
 
 
@@ -44,7 +46,15 @@ class RunSettings:
 
     def dump(self) -> dict[str, Any]:
         """The settings that have an effect, as JSON values."""
-        return {name: effective(getattr(self, name), "json") for name in SECTIONS}
+        return {
+            name: {} if self.finished and name in TRAINING_ONLY else effective(getattr(self, name), "json")
+            for name in SECTIONS
+        }
+
+    @property
+    def finished(self) -> bool:
+        """Whether the model is scored as it is."""
+        return self.train.epochs == 0
 
 
 SECTIONS = [field.name for field in fields(RunSettings)]
@@ -83,9 +93,9 @@ def _keys(section: str) -> list[str]:
 
 def resolve(entries: list[Entry]) -> tuple[RunSettings, dict[Setting, str]]:
     """The settings, and why each `(section, key)` that was written but has no effect has none."""
+    entries, unused = _for_finished_model(entries)
     tree = nest(entries)
     sections: dict[str, Any] = {}
-    unused: dict[Setting, str] = {}
     for section in SECTIONS:
         values = tree.get(section, {})
         own = [entry for entry in entries if entry.setting[0] == section]
@@ -99,14 +109,52 @@ def resolve(entries: list[Entry]) -> tuple[RunSettings, dict[Setting, str]]:
             key, message = explain(error, model, applying, (section,))
             raise _blame(key, message, own) from error
         unused |= {(section, key): reason for key, reason in settings.idle().items()}
+    if sections["model"].name in (CHECKPOINT, EMBEDDINGS) and sections["train"].epochs:
+        message = f"the model {sections['model'].name} can only be scored. Set train.epochs to 0."
+        raise _blame(("model", "embeddings"), message, entries)
     return RunSettings(**sections), unused
+
+
+def _for_finished_model(entries: list[Entry]) -> tuple[list[Entry], dict[Setting, str]]:
+    """The entries that count if the row trains nothing, and why the others do not."""
+    last = {entry.setting[:2]: entry for entry in entries}
+    name, weights, embeddings = (last.get(("model", key)) for key in ("name", "weights", "embeddings"))
+    epochs = last.get(("train", "epochs"))
+    if embeddings and (not epochs or _is_inherited(epochs, embeddings)):
+        epochs = replace(embeddings, setting=("train", "epochs"), value=0)
+        entries = [*entries, epochs]
+    if not epochs or epochs.value != 0:
+        return entries, {}
+    idle = {each: "train.epochs is 0" for each in entries if each.setting[0] in TRAINING_ONLY}
+    if file := embeddings or (weights if weights and weights.value else None):
+        is_ours = not name or getattr(MODELS.get(str(name.value)), "__module__", "").startswith("fairtrain.")
+        if embeddings or is_ours or (name and _is_inherited(name, file) and _is_onnx_name(file.value)):
+            # What `base` says of a network that other rows train is not meant for this file.
+            shared = [each for each in entries if each.setting[0] == "model" and _is_inherited(each, file)]
+            idle |= dict.fromkeys(shared if name else [], "the file describes the model")
+            entries = [
+                *entries,
+                replace(file, setting=("model", "name"), value=EMBEDDINGS if embeddings else CHECKPOINT),
+            ]
+    kept = [entry for entry in entries if entry not in idle]
+    acting = {entry.setting[:2] for entry in kept}
+    return kept, {entry.setting[:2]: why for entry, why in idle.items() if entry.setting[:2] not in acting}
+
+
+def _is_inherited(entry: Entry, by: Entry) -> bool:
+    """Whether the entry is from a `base` that `by` is written over."""
+    return entry.key[:1] == ("base",) and (by.key[:1] != ("base",) or by.document is not entry.document)
+
+
+def _is_onnx_name(value: Any) -> bool:
+    return str(value).lower().endswith(".onnx")
 
 
 def _choose(section: str, values: dict[str, Any], own: list[Entry]) -> tuple[type[Settings], str]:
     if section in FIXED:
         return FIXED[section], section
     key, default = SELECTORS[section]
-    choice = values.setdefault(key, default)
+    choice = values.setdefault(key, None if section == "data" and "test" in values else default)
     if section == "data":
         return data_settings_class(choice), "generated data" if choice == default else "data from files"
     known = COMPONENTS[section]

@@ -1,62 +1,34 @@
 """Restoring, training, saving and scoring one segment. Every process of a worker does this in step."""
 
-import io
-import itertools
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import torch
-
-from fairtrain.data.splits import Splits
-from fairtrain.evaluation.protocols import Result, evaluate
-from fairtrain.methods.invreg.figures import partition_arrays
-from fairtrain.scores import SUMMARIES
 from fairtrain.training.trainer import Trainer
 from orchestrator.messages import with_validation_scores
 from orchestrator.networks import weights_hash, witness
-from orchestrator.plan.scorings import Scoring
-from orchestrator.plan.segments import Assignment
-from orchestrator.store import Store
 from orchestrator.store.index import DAMAGED, PARTIAL, ROLLING, object_name
-from orchestrator.store.records import Provenance, ScoreRecord, StateRecord, StoredScore
+from orchestrator.store.records import Provenance, StateRecord
 from orchestrator.text import validation_summary
-from orchestrator.worker.checkpoints import Checkpoints, Report
-from orchestrator.worker.guard import Guard
-from orchestrator.worker.heartbeat import Pulse
+from orchestrator.worker.checkpoints import Checkpoints
 from orchestrator.worker.peers import from_leader, is_leader
 from orchestrator.worker.provenance import UNKNOWN, provenance
+from orchestrator.worker.scoring import Job, score
 from orchestrator.worker.validation import validate
 
 STEPS_BETWEEN_CHECKS = 8
 
 
 class SegmentRunner:
-    def __init__(
-        self,
-        assignment: Assignment,
-        splits: Splits,
-        guard: Guard,
-        device: torch.device,
-        store: Store,
-        pulse: Pulse,
-        report: Report,
-        show: Callable[[list[dict[str, float]]], None],
-    ) -> None:
+    def __init__(self, job: Job) -> None:
+        assignment, self.job = job.assignment, job
         self.assignment, self.run, self.end = assignment, assignment.segment.run, assignment.segment.end
-        self.splits, self.guard, self.device = splits, guard, device
-        self.store, self.pulse, self.report = store, pulse, report
-        self._show, self._shown = show, 0
-        setup = self.run.settings.setup
-        if self.run.pretrained:
-            with pulse.storage():
-                file = self.run.pretrained.locate(store)
-            setup = replace(setup, model=setup.model.model_copy(update={"pretrained": file}))
-        self.trainer = Trainer(setup, splits.train, self.run.seed, device)
-        self.trainer.model.register_forward_hook(pulse.tick)  # steps do not call it, but embedding a set does
-        self.checkpoints = Checkpoints(store, report)
+        self.guard, self.store, self.pulse, self._shown = job.guard, job.store, job.pulse, 0
+        setup = replace(self.run.settings.setup, model=job.model_settings())
+        self.trainer = Trainer(setup, job.splits.train, self.run.seed, job.device)
+        self.trainer.model.register_forward_hook(job.pulse.tick)  # embedding a set calls it, but no step does
+        self.checkpoints = Checkpoints(job.store, job.report)
         self._accepted = dict(self.run.accepted.get(assignment.start, {}))
 
     def work(self, wait: bool) -> str | None:
@@ -73,14 +45,15 @@ class SegmentRunner:
                 origin = self._provenance()
                 if trainer.epoch < self.end:
                     self._save(object_name("checkpoints", self.run.keys[trainer.epoch], ROLLING))
-            self._score(self._keep(origin))
+            weights = self._keep(origin)
+            score(self.job, trainer.network, weights, self._provenance(), trainer)
         finally:
             with self.pulse.storage():
                 self.checkpoints.close()
         return None
 
     def _provenance(self) -> Provenance:
-        return provenance(self.run, self.device, self.guard.plugins, self._accepted)
+        return provenance(self.run, self.job.device, self.guard.plugins, self._accepted)
 
     def _restore(self, name: str, wait: bool) -> Any:
         """Returns the checkpoint's provenance, or None if it cannot be read."""
@@ -106,9 +79,9 @@ class SegmentRunner:
                 saved = time.monotonic()
         pulse.between_steps = False
         if self.run.monitor:
-            validate(trainer, self.run.monitor, self.splits.named("validation"))
+            validate(trainer, self.run.monitor, self.job.splits.named("validation"))
         if is_leader():
-            self._show([self._numbers(entry) for entry in trainer.history[self._shown :]])
+            self.job.show([self._numbers(entry) for entry in trainer.history[self._shown :]])
             self._shown = trainer.epoch
 
     def _numbers(self, entry: dict[str, Any]) -> dict[str, float]:
@@ -154,41 +127,5 @@ class SegmentRunner:
             if is_leader():
                 self.guard.check()
                 written = write_record() if stored or not self.end else {}
-                self.report({**written}, [f"{checkpoint}.{DAMAGED}"], "")
+                self.job.report({**written}, [f"{checkpoint}.{DAMAGED}"], "")
         return weights
-
-    def _score(self, weights: str) -> None:
-        due, network = self.assignment.scorings, self.trainer.network
-        for name, group in itertools.groupby(sorted(due, key=lambda each: each.set), lambda each: each.set):
-            scorings = list(group)
-            evaluations = [each.evaluation for each in scorings]
-            if name == "train":
-                results = [Result([], partition_arrays(each.protocol, self.trainer)) for each in evaluations]
-            else:
-                validation = self.splits.validation if any(each.fitted for each in evaluations) else None
-                faces = self.splits.named(name)
-                results = evaluate(network, faces, evaluations, self.device, validation)
-            if is_leader():
-                with self.pulse.storage():
-                    self.guard.check()
-                    self._store_scores(name, dict(zip(scorings, results, strict=True)), weights)
-
-    def _store_scores(self, set_name: str, results: Mapping[Scoring, Result], weights: str) -> None:
-        written: dict[str, bytes | None] = {}
-        for scoring, result in results.items():
-            key, content = self.assignment.segment.scorings[scoring], io.BytesIO()
-            arrays, scores = (object_name(kind, key, weights) for kind in ("arrays", "scores"))
-            np.savez(content, allow_pickle=False, **result.arrays)
-            self.store.put(arrays, content.getbuffer())
-            record = ScoreRecord(
-                scores=[StoredScore(**asdict(score)) for score in result.scores],
-                provenance=self._provenance(),
-            )
-            written |= {arrays: None, scores: self.store.write(scores, record)}
-        shown = (
-            f"{score.metric} {score.group} {score.value:.4g}"
-            for result in results.values()
-            for score in result.scores
-            if score.group in SUMMARIES and score.value is not None
-        )
-        self.report(written, [], f"{set_name}: {', '.join(shown)}")

@@ -19,9 +19,11 @@ from orchestrator.spec.imports import find_version
 from orchestrator.spec.plugins import Plugins
 from orchestrator.store import Store
 from orchestrator.worker.config import StudyConfig
+from orchestrator.worker.finished import score_finished
 from orchestrator.worker.guard import Guard
 from orchestrator.worker.heartbeat import Pulse
 from orchestrator.worker.opened import watching
+from orchestrator.worker.scoring import Job
 from orchestrator.worker.segment import SegmentRunner
 
 MOST_OPEN_SETS = 4
@@ -63,10 +65,12 @@ class Worker:
         ) as pulse:
             with pulse.storage():
                 guard = Guard(assignment.segment.run, self.code, splits := self._splits[key], self.store)
+            job = Job(assignment, splits, guard, device, self.store, pulse, report, show)
             with watching(guard.opened):
-                return SegmentRunner(assignment, splits, guard, device, self.store, pulse, report, show).work(
-                    wait
-                )
+                if settings.finished:
+                    score_finished(job)
+                    return None
+                return SegmentRunner(job).work(wait)
 
     def _check_node(self) -> None:
         missing = [path for path in self.study.shared if not os.access(path, os.R_OK)]
