@@ -1,10 +1,12 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from orchestrator.spec.plugins import Plugins
+from orchestrator.spec.shipped import STUDIES
 from tests.buckets import Bucket
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and torch would take every core
@@ -21,6 +23,17 @@ def outside_data():
     if "FAIRTRAIN_TEST_DATA" not in os.environ:
         pytest.skip("FAIRTRAIN_TEST_DATA is not set")
     return Path(os.environ["FAIRTRAIN_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """The fine-tuning recipe's backbone, if its weights are in the hub's cache. No test downloads."""
+    from huggingface_hub import try_to_load_from_cache
+
+    architecture = re.search(r"architecture: (\S+)", (STUDIES / "recipes/finetune.yaml").read_text())[1]
+    if not isinstance(try_to_load_from_cache(f"timm/{architecture}", "model.safetensors"), str):
+        pytest.skip(f"needs the weights of {architecture}: run `make weights`")
+    return architecture
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def load_classifier(path: Path, device: str = "cpu") -> Classifier:
             case ".py":
                 return runpy.run_path(str(path))["classify"]
             case ".onnx":
-                import onnxruntime  # type: ignore[import-untyped]
+                import onnxruntime
 
                 session = onnxruntime.InferenceSession(path)
                 return lambda images: session.run(None, {session.get_inputs()[0].name: images.cpu().numpy()})[

@@ -1,6 +1,7 @@
 """Tiny runs on noise, for tests of the loop's mechanics."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,6 +16,16 @@ from fairtrain.training.settings import Setup, TrainSettings
 from fairtrain.training.trainer import Trainer
 
 QUICK_PASS = {"episodes": 2, "warm_up_batches": 3, "reset_batches": 2, "round_batches": 2, "patience": 1}
+BACKBONES = (0, 1, "all")
+EVERY_RUN = [
+    *(
+        {"loss": name}
+        for name in ("softmax", "normsoftmax", "cosface", "arcface", "cifp_cosface", "cifp_arcface")
+    ),
+    {"method": "invreg", "partitions": 1, "source": "random"},
+    *({"method": name} for name in ("mixfair", "mixup", "manifold_mixup")),
+    {"method": "pass", **QUICK_PASS},
+]
 
 
 class Noise(Images):
@@ -48,6 +59,12 @@ def setup(method="baseline", loss="cosface", train=None, **method_settings):
 
 def trainer(*args, seed=0, device="cpu", **kwargs):
     return Trainer(setup(*args, **kwargs), faces(), seed, device)
+
+
+def on_timm(frozen_stages, *args, seed=0, **kwargs):
+    shape = {"architecture": "test_resnet", "input_size": 8, "embedding_size": 8, "stage": 2}
+    model = MODELS.settings("timm", **shape, pretrained=False, frozen_stages=frozen_stages)
+    return Trainer(replace(setup(*args, **kwargs), model=model), faces(), seed, "cpu")
 
 
 def train(run, until=None):

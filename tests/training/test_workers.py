@@ -44,3 +44,9 @@ def test_nan_on_one_worker_stops_both(workers):
 def test_resuming_on_another_number_of_workers_is_refused(workers):
     with pytest.raises(InputError, match="saved with 2 workers, but this run has 1"):
         trainer().load_state_dict(workers[0]["state"])
+
+
+def test_every_loss_and_method_gives_both_workers_one_timm_network(workers):
+    assert len(workers[0]["on timm"]) == 33
+    for name in ("on timm", "accumulated"):
+        assert workers[0][name] == workers[1][name]

@@ -15,7 +15,17 @@ from fairtrain.errors import DivergedError
 from fairtrain.losses import LOSSES
 from fairtrain.methods.invreg import invariance_penalty
 from fairtrain.training.gradients import GradientAverage
-from tests.training.runs import QUICK_PASS, comparable, spoil_loss, train, trainer, whole_and_resumed
+from tests.training.runs import (
+    BACKBONES,
+    EVERY_RUN,
+    QUICK_PASS,
+    comparable,
+    on_timm,
+    spoil_loss,
+    train,
+    trainer,
+    whole_and_resumed,
+)
 
 OBJECTIVES = [
     ("cifp_cosface", None),
@@ -27,6 +37,7 @@ RUNS = {
     "invreg": {"method": "invreg", "loss": "cifp_arcface", "partitions": 1},
     "mixfair": {"method": "mixfair"},
     "pass": {"method": "pass", **QUICK_PASS},
+    "accumulated": {"train": {"accumulate": 2, "optimizer": "adamw", "lr": 0.01, "crop": 0.5}},
 }
 
 
@@ -92,6 +103,12 @@ def work(rank, folder):
         "resumed": {name: whole_and_resumed(partial(trainer, **run)) for name, run in RUNS.items()},
         "network": comparable(train(trainer(**RUNS["pass"])).network.state_dict()),
         "state": train(trainer(), 1).state_dict(),
+        "on timm": [
+            comparable(train(on_timm(stages, **run)).network.state_dict())
+            for run in EVERY_RUN
+            for stages in BACKBONES
+        ],
+        "accumulated": comparable(train(trainer(**RUNS["accumulated"])).network.state_dict()),
         "labels": labels_seen(),
         "averaged": averaged(),
         "failure": failure(),
