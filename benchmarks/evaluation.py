@@ -12,9 +12,9 @@ import torch
 from benchmarks.timing import arguments, best_seconds, compare
 from fairtrain.data.faceset import Pairs, Templates
 from fairtrain.evaluation.allpairs import all_pairs
+from fairtrain.evaluation.counting.threshold import allowed_accepts
 from fairtrain.evaluation.people import People
 from fairtrain.evaluation.templates import template_tar
-from fairtrain.evaluation.threshold import allowed_accepts
 
 WIDTH, FPR, IMAGES_EACH, TILE = 512, 1e-5, 4, 1024
 IJBC = {"images": 469_375, "templates": 23_124, "gallery": 3_531, "pairs": 15_658_489}

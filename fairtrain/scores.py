@@ -4,13 +4,21 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from fairtrain.errors import suggest
 
 AVG, STD, ALL, WORST = "Avg", "Std", "All", "Worst"
 SUMMARIES = (AVG, STD, WORST, ALL)
 STAGES = ("scheduled", "untrained")
-RATED_PROTOCOLS = ("tar", "masked", "allpairs", "templates")
+RATED_PROTOCOLS = ("tar", "masked", "allpairs", "rates", "templates")
+SHARED_PROTOCOLS = ("allpairs", "rates")
+"""Those that judge all groups at one threshold, by `eval.fpr`, `eval.threshold` and `eval.remedy`."""
+Remedy = Literal["group_thresholds", "faircal"]
+ALPHA, CLUSTERS = 0.5, 100
+"""The usual weight of false matches in FDR, the inequity rate and GARBE, and FairCal's number of clusters."""
+CHANCE_DEVIATIONS = 3
+"""A network recognises people if it beats chance by this many standard errors."""
 FEW_PAIRS = "Too few impostor pairs"
 """The words by which a score's note says that the set cannot resolve the rate."""
 
@@ -42,6 +50,10 @@ class Metric:
     unit: str
     summary_group: str
     """The group that stands for the whole set."""
+    decimals: int = 2
+    """Digits after the point, in a table."""
+    is_count: bool = False
+    """A count has a value for each group and for All, and no summaries."""
 
 
 METRICS = {
@@ -53,6 +65,22 @@ METRICS = {
     "ifpr_std": Metric("iFPR-std", "allpairs", False, 0, 1e5, "1e-5", ALL),
     "fpr_ratio": Metric("FPR ratio", "allpairs", False, 0, 1, "", ALL),
     "threshold": Metric("Threshold", "allpairs", False, 0, 1, "", ALL),
+    "fmr": Metric("FMR", "rates", False, 0, 1e5, "1e-5", AVG),
+    "fnmr": Metric("FNMR", "rates", False, 0, 100, "%", AVG),
+    "eer": Metric("EER", "rates", False, 0, 100, "%", AVG),
+    "false_matches": Metric("False matches", "rates", False, 0, 1, "", ALL, 0, True),
+    "false_non_matches": Metric("False non-matches", "rates", False, 0, 1, "", ALL, 0, True),
+    "fmr_range": Metric("FMR range", "rates", False, 0, 1e5, "1e-5", ALL),
+    "fmr_max_min": Metric("FMR max/min", "rates", False, 0, 1, "", ALL),
+    "fmr_max_geomean": Metric("FMR max/geomean", "rates", False, 0, 1, "", ALL),
+    "fmr_gini": Metric("FMR Gini", "rates", False, 0, 1, "", ALL, 3),
+    "fnmr_range": Metric("FNMR range", "rates", False, 0, 100, "%", ALL),
+    "fnmr_max_min": Metric("FNMR max/min", "rates", False, 0, 1, "", ALL),
+    "fnmr_max_geomean": Metric("FNMR max/geomean", "rates", False, 0, 1, "", ALL),
+    "fnmr_gini": Metric("FNMR Gini", "rates", False, 0, 1, "", ALL, 3),
+    "fdr": Metric("FDR", "rates", True, 0, 1, "", ALL, 4),
+    "inequity_rate": Metric("Inequity rate", "rates", False, 0, 1, "", ALL),
+    "garbe": Metric("GARBE", "rates", False, 0, 1, "", ALL, 3),
     "intra": Metric("Intra-identity similarity", "similarity", True, 1, 1, "", AVG),
     "inter": Metric("Inter-identity similarity", "similarity", False, 1, 1, "", AVG),
     "accuracy": Metric("Accuracy", "pairs", True, 1, 100, "%", AVG),

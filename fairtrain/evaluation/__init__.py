@@ -1,6 +1,9 @@
 """Verification protocols, for a network and a set of faces or for anyone's embeddings."""
 
 from fairtrain.evaluation.allpairs import all_pairs
+from fairtrain.evaluation.audit.fitting import fit
+from fairtrain.evaluation.audit.listed import Listed
+from fairtrain.evaluation.audit.rates import error_rates
 from fairtrain.evaluation.pairs import pair_accuracy
 from fairtrain.evaluation.people import People
 from fairtrain.evaluation.protocols import Evaluation, evaluate
@@ -11,10 +14,13 @@ from fairtrain.evaluation.templates import template_tar
 
 __all__ = [
     "Evaluation",
+    "Listed",
     "People",
     "Result",
     "all_pairs",
+    "error_rates",
     "evaluate",
+    "fit",
     "identity_similarity",
     "masked_tar",
     "pair_accuracy",

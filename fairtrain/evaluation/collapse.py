@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from fairtrain.data.faceset import Pairs
-from fairtrain.evaluation.cosines import cosine_matrix, cosines, unit_rows
+from fairtrain.evaluation.counting.cosines import cosine_matrix, cosines, unit_rows
+from fairtrain.evaluation.counting.threshold import FEW_FALSE_ACCEPTS, missing_pairs
 from fairtrain.evaluation.people import People
 from fairtrain.evaluation.results import Result, join_notes
-from fairtrain.evaluation.threshold import FEW_FALSE_ACCEPTS
 from fairtrain.scores import ALL, SUMMARIES, Score, group_label
 
 # Copies of one point stay nearer than this even in bfloat16. Untrained networks keep faces 0.03 apart.
@@ -18,6 +18,17 @@ _SAMPLE = 256
 
 def collapsed(people: People) -> dict[str, str]:
     """A reason for each group whose embeddings have collapsed, and for All if any or the whole set's have."""
+    if "collapsed" not in people.memo:
+        people.memo["collapsed"] = _collapsed(people)
+    return people.memo["collapsed"]
+
+
+def no_shared_threshold(people: People) -> str:
+    """Why one threshold for all these people would mean nothing, if that is so."""
+    return missing_pairs(1, people.impostor_total) or collapsed(people).get(ALL, "")
+
+
+def _collapsed(people: People) -> dict[str, str]:
     everyone = _sample(np.arange(len(people.labels)))
     groups = [
         name

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from fairtrain.evaluation.counting.scanning import BOTTOM, Scored, genuine_pairs, impostor_tiles
 from fairtrain.evaluation.people import People
 from fairtrain.evaluation.results import Result
-from fairtrain.evaluation.scanning import Scored, TopImpostors, genuine_pairs
 from fairtrain.scores import ALL
 
 
@@ -18,7 +18,7 @@ def hard_pairs(people: People, count: int = 4) -> Result:
     groups = dict(people.by_group()) or {ALL: people}
     found, same, group = [], [], []
     for code, members in enumerate(groups.values()):
-        for genuine, blocks in ((True, genuine_pairs(members)), (False, TopImpostors(members, count))):
+        for genuine, blocks in ((True, genuine_pairs(members)), (False, [_top_impostors(members, count)])):
             first, second, score = _extreme(blocks, count, lowest=genuine)
             found.append(Scored(members.rows[first], members.rows[second], score))
             same += [genuine] * len(score)
@@ -31,6 +31,17 @@ def hard_pairs(people: People, count: int = 4) -> Result:
         "group_names": np.array(list(groups)),
     }
     return Result([], {"embeddings": embeddings, **Scored.join(found)._asdict(), **labels})
+
+
+def _top_impostors(people: People, count: int) -> Scored:
+    best = Scored.join([])
+    for tile in impostor_tiles(people):
+        first, second = tile.pairs(
+            tile.perhaps_above(best.score[-1] if len(best.score) == count > 0 else BOTTOM)
+        )
+        block = Scored(first, second, people.scores(first, second))
+        best = _extreme([best, block], count, lowest=False)
+    return best
 
 
 def _extreme(blocks: Iterable[Scored], count: int, lowest: bool) -> Scored:

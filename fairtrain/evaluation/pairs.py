@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fairtrain.data.faceset import Pairs
-from fairtrain.evaluation.cosines import as_array, cosines, unit_rows
-from fairtrain.evaluation.intervals import Estimate, resampled_sums
-from fairtrain.evaluation.results import Result, group_scores, join_notes, scored
+from fairtrain.evaluation.counting.cosines import as_array, cosines, unit_rows
+from fairtrain.evaluation.counting.resampling import Resamples
+from fairtrain.evaluation.results import Result, join_notes, with_summaries
+from fairtrain.intervals import Estimate
 from fairtrain.scores import ALL, group_label
 
 FOLDS = 10
@@ -47,9 +48,9 @@ def pair_accuracy(embeddings: Any, pairs: Pairs, fine: bool = False, identities:
     arrays = {"folds": folds, "group_names": np.array(list(lists))}
     if pairs.group is None:
         overall = replace(estimates[ALL], note=join_notes(estimates[ALL].note, "The set has no groups."))
-        return Result([scored(metric, ALL, overall)], arrays)
+        return Result.of({(metric, ALL): overall}, arrays)
     overall = _pooled(list(estimates.values()), [len(listed) for listed in lists.values()])
-    return Result([*group_scores(metric, estimates), scored(metric, ALL, overall)], arrays)
+    return Result.of(with_summaries(metric, estimates | {ALL: overall}), arrays)
 
 
 def _why_undefined(first_accepting: np.ndarray, same: np.ndarray) -> str:
@@ -88,8 +89,10 @@ def _with_draws(estimate: Estimate, right: np.ndarray, owner: np.ndarray, stream
     """Resample pairs by their first identity. Accuracy is flat at its best threshold, so that stays put."""
     person = np.unique(owner, return_inverse=True)[1]
     listed = np.bincount(person)
-    right_B, listed_B = resampled_sums(
-        np.zeros_like(listed), np.bincount(person, right), listed, stream=stream
+    right_B, listed_B = (
+        Resamples()
+        .sums(np.full(len(listed), stream), np.column_stack([np.bincount(person, right), listed]))
+        .T
     )
     return replace(estimate, draws=right_B / listed_B, identities=len(listed))
 

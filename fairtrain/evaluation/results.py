@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairtrain.errors import suggest
-from fairtrain.evaluation.intervals import TAIL, Estimate, Interval, spread_interval
+from fairtrain.intervals import TAIL, Estimate, Estimates, pack, spread_interval
 from fairtrain.scores import ALL, AVG, METRICS, STD, WORST, Score, summarise
 
 NOBODY = "Nobody is recognised, so equal rates are no sign of fairness."
@@ -16,6 +16,12 @@ _NOBODY_RECOGNISED = {"tar": 0.0, "atpr": 0.0, "accuracy": 0.5, "accuracy_fine":
 class Result:
     scores: list[Score]
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, estimates: Estimates, arrays: dict[str, np.ndarray] | None = None) -> "Result":
+        """The estimates as scores. Their resamples join the arrays, so that two results can be compared."""
+        scores = [Score(*key, each.value, each.note, *each.interval()) for key, each in estimates.items()]
+        return cls(scores, (arrays or {}) | pack(estimates))
 
     def score(self, metric: str, group: str = ALL) -> Score:
         """The score of one metric for a group's name, or for Avg, Std, Worst or All."""
@@ -30,57 +36,54 @@ def join_notes(*notes: str) -> str:
     return " ".join(dict.fromkeys(filter(None, notes)))
 
 
-def scored(metric: str, group: str, estimate: Estimate) -> Score:
-    return Score(metric, group, estimate.value, estimate.note, *estimate.interval())
-
-
-def group_scores(metric: str, by_group: dict[str, Estimate], no_spread: str = "") -> list[Score]:
-    """Each group's score, then Avg, Std and Worst over the groups that the set can give one.
+def with_summaries(metric: str, estimates: dict[str, Estimate], no_spread: str = "") -> Estimates:
+    """From an estimate for each group and for All: the groups', their Avg, Std and Worst, and then All's.
 
     `no_spread` is a reason why Std would mean nothing.
     """
-    if not by_group:
-        return []
-    scores = [scored(metric, name, estimate) for name, estimate in by_group.items()]
+    by_group = {name: estimate for name, estimate in estimates.items() if name != ALL}
+    summaries = _summaries(metric, by_group, no_spread) if by_group else {}
+    return {(metric, name): each for name, each in (by_group | summaries | {ALL: estimates[ALL]}).items()}
+
+
+def _summaries(metric: str, by_group: dict[str, Estimate], no_spread: str) -> dict[str, Estimate]:
+    """Over the groups that the set can give a value."""
     values = {name: estimate.value for name, estimate in by_group.items() if estimate.value is not None}
-    average, spread = summarise(values, METRICS[metric].ddof)
+    ddof, lowest = METRICS[metric].ddof, METRICS[metric].higher_is_better
+    average, spread = summarise(values, ddof)
     spoiled = [estimate.note for estimate in by_group.values() if estimate.degenerate]
     if spoiled or average is None:
-        reason = join_notes(*spoiled or ["No group has a value.", *(score.note for score in scores)])
-        return scores + [Score(metric, summary, None, reason) for summary in (AVG, STD, WORST)]
+        reason = join_notes(*spoiled or ["No group has a value.", *(each.note for each in by_group.values())])
+        return dict.fromkeys((AVG, STD, WORST), Estimate(None, reason))
     if spread is None:
         no_spread = "Std needs two groups with a value."
     elif max(values.values()) <= _NOBODY_RECOGNISED.get(metric, -np.inf):
         no_spread = NOBODY
-    spread = None if no_spread else spread
-    note = _summary_note(by_group)
-    worst = min if METRICS[metric].higher_is_better else max
-    defined = [by_group[name] for name in values]
-    average_ends: Interval = (None, None)
-    spread_ends = worst_ends = average_ends
-    if all(estimate.has_interval for estimate in defined):
+    note, defined = summary_note(by_group), [by_group[name] for name in values]
+    found = {
+        AVG: Estimate(average, note),
+        STD: Estimate(None, no_spread) if no_spread else Estimate(spread, note),
+        WORST: Estimate((min if lowest else max)(values.values()), note),
+    }
+    if not all(estimate.has_interval for estimate in defined):
+        return found
+    values_G = np.array(list(values.values()))
+    draws_BG = values_G + np.stack([estimate.deviations for estimate in defined], 1)
+    fewest = min(estimate.identities for estimate in defined)
+    trials = sum(estimate.trials for estimate in defined)
+    found[AVG] = Estimate(
+        average, note, draws_BG.mean(1), len(defined) * fewest, defined[0].proportion, trials=trials
+    )
+    worst_B = draws_BG.min(1) if lowest else draws_BG.max(1)
+    found[WORST] = Estimate(found[WORST].value, note, worst_B, fewest, ends=_worst_interval(defined, lowest))
+    if not no_spread:
         errors_BG = np.stack([estimate.errors for estimate in defined], 1)
-        identities = len(defined) * min(estimate.identities for estimate in defined)
-        average_ends = Estimate(average, "", errors_BG.mean(1), identities, defined[0].proportion).interval()
-        worst_ends = _worst_interval(defined, METRICS[metric].higher_is_better)
-        if spread is not None:
-            values_G, ddof = np.array(list(values.values())), METRICS[metric].ddof
-            spread_ends = spread_interval(values_G, errors_BG, lambda rows: rows.std(-1, ddof=ddof))
-    return [
-        *scores,
-        Score(metric, AVG, average, note, *average_ends),
-        Score(metric, STD, spread, no_spread or note, *spread_ends),
-        Score(metric, WORST, worst(values.values()), note, *worst_ends),
-    ]
+        ends = spread_interval(values_G, errors_BG, lambda rows: rows.std(-1, ddof=ddof))
+        found[STD] = Estimate(spread, note, draws_BG.std(1, ddof=ddof), fewest, ends=ends)
+    return found
 
 
-def metric_scores(metric: str, estimates: dict[str, Estimate], no_spread: str = "") -> list[Score]:
-    """`group_scores` and then All's, from an estimate for each group and for All."""
-    by_group = {name: estimate for name, estimate in estimates.items() if name != ALL}
-    return [*group_scores(metric, by_group, no_spread), scored(metric, ALL, estimates[ALL])]
-
-
-def _summary_note(by_group: dict[str, Estimate]) -> str:
+def summary_note(by_group: dict[str, Estimate]) -> str:
     missing = [name for name, estimate in by_group.items() if estimate.value is None]
     notes = {name: estimate.note for name, estimate in by_group.items() if name not in missing}
     left_out = f"Leaves out groups that have no value: {', '.join(missing)}." if missing else ""

@@ -4,11 +4,10 @@ import numpy as np
 import torch
 
 from fairtrain.evaluation.collapse import collapsed
-from fairtrain.evaluation.intervals import Estimate, resampled_sums
+from fairtrain.evaluation.counting.threshold import missing_pairs
 from fairtrain.evaluation.people import People
-from fairtrain.evaluation.results import Result, metric_scores
-from fairtrain.evaluation.threshold import missing_pairs
-from fairtrain.evaluation.verification import divide
+from fairtrain.evaluation.results import Result, with_summaries
+from fairtrain.intervals import Estimate, divide
 from fairtrain.scores import ALL
 
 NEIGHBOURS = 50
@@ -32,27 +31,28 @@ def identity_similarity(people: People, neighbours: int = NEIGHBOURS, intervals:
     member_CG = np.stack([people.members(name) & ~np.isnan(intra) for name in names], 1)
     draws: dict[str, np.ndarray] = {}
     if intervals:
-        sums_BG, counts_BG = resampled_sums(
-            people.group, member_CG * np.nan_to_num(intra)[:, None], member_CG
-        )
+        table_C2G = np.stack([member_CG * np.nan_to_num(intra)[:, None], member_CG], 1)
+        sums_BG, counts_BG = people.resamples.sums(people.group, table_C2G).swapaxes(0, 1)
         draws = dict(zip(names, divide(sums_BG, counts_BG).T, strict=True))
 
     def mean(name: str, values: np.ndarray, if_none: str, draws_B: np.ndarray | None = None) -> Estimate:
-        values = values[people.members(name) & ~np.isnan(values)]
+        members = people.members(name) & ~np.isnan(values)
         if name in collapse:
             return Estimate.spoiled(collapse[name])
-        if people.no_value(name) or len(values) == 0:
+        if people.no_value(name) or not members.any():
             return Estimate(None, people.no_value(name) or collapse.get(ALL, if_none))
         note = people.group_note if name == ALL else ""
-        return Estimate(float(values.mean()), note, draws_B, len(values), proportion=False)
+        return Estimate(
+            float(values[members].mean()), note, draws_B, people.support(members), proportion=False
+        )
 
-    scores = [
-        *metric_scores(
-            "intra", {name: mean(name, intra, missing_pairs(0, 1), draws.get(name)) for name in names}
-        ),
-        *metric_scores("inter", {name: mean(name, inter, "There is no other identity.") for name in names}),
-    ]
-    return Result(scores, {"intra": intra, "inter": inter} | people.group_arrays)
+    estimates = with_summaries(
+        "intra", {name: mean(name, intra, missing_pairs(0, 1), draws.get(name)) for name in names}
+    )
+    estimates |= with_summaries(
+        "inter", {name: mean(name, inter, "There is no other identity.") for name in names}
+    )
+    return Result.of(estimates, people.identity_arrays(intra=intra, inter=inter))
 
 
 def _mean_of_nearest(centres: torch.Tensor, count: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """TAR at FAR on listed pairs of templates, as IJB-B and IJB-C are scored."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,15 @@ import torch
 from fairtrain.data.faceset import Templates
 from fairtrain.errors import InputError
 from fairtrain.evaluation.collapse import collapsed_list
-from fairtrain.evaluation.cosines import as_array, cosines, unit_rows
-from fairtrain.evaluation.results import Result
-from fairtrain.evaluation.threshold import (
-    TIE,
+from fairtrain.evaluation.counting.cosines import as_array, cosines, unit_rows
+from fairtrain.evaluation.counting.threshold import (
     TIED,
-    allowed_accepts,
-    is_tied,
+    check_rate,
+    listed_threshold,
     missing_pairs,
     support_note,
 )
+from fairtrain.evaluation.results import Result
 from fairtrain.scores import ALL, Score
 
 _IMAGES = 1 << 13
@@ -44,25 +42,21 @@ def template_tar(embeddings: Any, templates: Templates, rates: Sequence[float]) 
 def tar_from_scores(scores: np.ndarray, same: np.ndarray, rates: Sequence[float]) -> list[Result]:
     """`template_tar` at each rate from pairs' scores, with the arrays `threshold` and `far` (achieved)."""
     genuine, impostor = scores[same], scores[~same]
-    allowed = [allowed_accepts(rate, len(impostor)) for rate in rates]
+    rates = list(map(check_rate, rates))
     if reason := missing_pairs(len(genuine), len(impostor)) or collapsed_list(impostor):
         return [_undefined(reason) for _ in rates]
     impostor.sort()
     results = []
-    for rate, rank in zip(rates, allowed, strict=True):
-        threshold, halfway = impostor[::-1][[rank, rank // 2]]
+    for rate in rates:
+        threshold, tied = listed_threshold(impostor, rate)
         tar = float((genuine > threshold).mean())
-        if tar < 1 and is_tied(threshold, halfway, partial(_count_near, impostor, threshold)):
+        if tar < 1 and tied:
             results.append(_undefined(TIED))
             continue
         achieved = (len(impostor) - np.searchsorted(impostor, [threshold], side="right")) / len(impostor)
         score = Score("template_tar", ALL, tar, support_note(rate, len(impostor)))
         results.append(Result([score], {"threshold": np.array([threshold]), "far": achieved}))
     return results
-
-
-def _count_near(ascending: np.ndarray, score: float) -> int:
-    return int(np.ptp(np.searchsorted(ascending, [score - TIE, score + TIE])))
 
 
 def _undefined(reason: str) -> Result:

@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from fairtrain.errors import InputError
-from fairtrain.scores import ALL, AVG, METRICS
+from fairtrain.scores import ALL, AVG, CHANCE_DEVIATIONS, METRICS
 from orchestrator.messages import Failure, TrialReport, TrialStep
 from orchestrator.plan.runs import Planner, RunPlan
 from orchestrator.plan.scorings import recognition_metric
@@ -14,8 +14,6 @@ from orchestrator.plan.searches import SearchPlan
 from orchestrator.store import Store
 from orchestrator.store.index import object_name
 from orchestrator.store.records import Constraint, Objective, ScoreRecord, StoredScore, TrialRecord
-
-CHANCE_DEVIATIONS = 3
 
 
 class Trial:

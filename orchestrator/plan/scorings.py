@@ -1,10 +1,12 @@
 """Which protocols a run is scored with, on which sets, and when."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from fairtrain.data.faceset import FaceSet
 from fairtrain.data.splits import Splits
-from fairtrain.evaluation.protocols import Evaluation, check, default_protocol
+from fairtrain.errors import InputError
+from fairtrain.evaluation.protocols import Evaluation, check_evaluation, default_protocol, lacking
 from fairtrain.scores import METRICS, MetricName
 from fairtrain.training import schedule
 from orchestrator.plan.code import PARTITION_PROTOCOLS
@@ -40,12 +42,10 @@ class Scoring:
 def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: int) -> list[Scoring]:
     """What the study's table, figures and `eval.metrics` need of a row."""
     scorings: list[Scoring] = []
-    if not study.table.metrics():
-        own_sets = [name for name, value in settings.data.sets.items() if value.source != "generated"]
-        scorings += [
-            scoring_of(settings, name, default_protocol(splits.named(name)), epochs)
-            for name in ["test", *own_sets]
-        ]
+    own_sets = [name for name, value in settings.data.sets.items() if value.source != "generated"]
+    for set_name in [] if study.table.metrics() else ["test", *own_sets]:
+        protocols = _default_protocols(splits.named(set_name))
+        scorings += [scoring_of(settings, set_name, protocol, epochs) for protocol in protocols]
     figure_metrics = [metric for figure in study.figures for metric in figure.metrics()]
     for name in map(MetricName.parse, [*study.table.metrics(), *figure_metrics, *settings.eval.metrics]):
         epoch = {None: epochs, "scheduled": settings.train.epochs, "untrained": 0}[name.stage]
@@ -62,6 +62,12 @@ def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: 
     for search in study.searches:
         scorings += on_validation(search.search.metrics() if search.search else [], settings, epochs)
     return _checked(scorings, splits)
+
+
+def _default_protocols(faces: FaceSet) -> list[str]:
+    """The set's headline protocol and the error rates, which share a pass with the all-pairs metrics."""
+    shared = [name for name in ("rates", "allpairs") if not lacking(name, faces)]
+    return [default_protocol(faces), *shared]
 
 
 def trial_scorings(search: Search, settings: RunSettings, splits: Splits, epochs: int) -> list[Scoring]:
@@ -88,9 +94,15 @@ def on_validation(metrics: list[str], settings: RunSettings, epoch: int) -> Iter
 
 def _checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
     distinct = list(dict.fromkeys(scorings))
-    for name, protocol in dict.fromkeys((scoring.set, scoring.evaluation.protocol) for scoring in distinct):
-        if name != "train":
-            check(protocol, splits.named(name))
+    for scoring in distinct:
+        if scoring.evaluation.fitted and splits.validation is None:
+            raise InputError(
+                f"eval.{'remedy' if scoring.evaluation.remedy else 'threshold'} is fitted on validation "
+                "people, and there are none. Set data.validation, or give them a share in data.split."
+            )
+        if scoring.set != "train":
+            validation = splits.validation if scoring.evaluation.fitted else None
+            check_evaluation(scoring.evaluation, splits.named(scoring.set), validation)
     return distinct
 
 
@@ -98,10 +110,13 @@ def scoring_of(
     settings: RunSettings, set_name: str, protocol: str, epoch: int, name: MetricName | None = None
 ) -> Scoring:
     own = settings.data.set_settings(set_name).model_dump(include={"far", "fpr"}, exclude_none=True)
-    rate = (
-        name.rate
-        if name and name.rate is not None
-        else settings.eval.model_copy(update=own).rate_for(protocol)
-    )
-    evaluation = Evaluation(protocol, rate, set_name != "validation", settings.eval.mirror)
+    evaluation = Evaluation.of(settings.eval.model_copy(update=own), protocol, set_name != "validation")
+    if name and name.rate is not None:  # a rate in a metric's name replaces a given threshold too
+        threshold = None if evaluation.decision.is_given else evaluation.threshold
+        evaluation = replace(evaluation, rate=name.rate, threshold=threshold)
+    if set_name == "validation" and evaluation.remedy:
+        # On the people that it was fitted on, a remedy would equalise the rates by construction.
+        evaluation = replace(evaluation, halves=True)
+    elif set_name == "validation" and evaluation.fitted:
+        evaluation = replace(evaluation, threshold=None)
     return Scoring(set_name, evaluation, epoch, name.suffix if name else "")

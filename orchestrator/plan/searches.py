@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairtrain.errors import InputError, suggest
-from fairtrain.scores import ALL, AVG, METRICS, STD, WORST, MetricName
+from fairtrain.evaluation.protocols import group_names
+from fairtrain.scores import ALL, AVG, METRICS, STD, WORST, MetricName, group_label
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.runs import Planner, RunPlan
 from orchestrator.spec.rows import Family, Row
@@ -103,13 +104,12 @@ def plan_search(planner: Planner, store: Store, family: Family, accepted: StudyR
 
 def _record(planner: Planner, family: Family, search: Search, row: Row) -> SearchRecord:
     validation = planner.splits(row.settings).named("validation")
-    groups = list(validation.attribute(validation.group).names) if validation.group else []
-    if not groups and validation.pairs and validation.pairs.group:
-        groups = list(validation.pairs.group.names)
 
     def group(target: Target) -> str:
-        usual = METRICS[MetricName.parse(target.metric).metric].summary_group
-        choices = [AVG, STD, WORST, ALL, *groups] if groups and usual == AVG else [ALL]
+        metric = METRICS[MetricName.parse(target.metric).metric]
+        groups = [group_label(name) for name in group_names(metric.protocol, validation)]
+        choices = [AVG, STD, WORST, ALL, *groups] if groups and metric.summary_group == AVG else [ALL]
+        choices += groups if metric.is_count else []
         if target.group not in (None, *choices):
             raise InputError(
                 f'{family.where}: {target.metric} has no group "{target.group}" on the validation set. '

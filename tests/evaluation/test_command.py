@@ -10,7 +10,7 @@ from fairtrain.models.export import export_state_dict
 from fairtrain.registry import MODELS
 from orchestrator.cli.evaluate import evaluate
 
-ROWS = [(f"{person:03}", "[red]é" if person % 2 else "y") for person in range(12) for _ in range(3)]
+ROWS = [(f"{person:03}", "[red]é" if person % 2 else "y") for person in range(36) for _ in range(3)]
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_equal_embeddings_give_no_number_that_looks_fair(files, run, capsys):
 
 
 def test_the_table_shows_names_as_they_are_with_intervals_and_notes(files, capsys):
-    evaluate(**files, fpr=0.1, far=1e-3)
+    evaluate(**files, fpr=0.1, far=1e-4)
     output = capsys.readouterr().out
     assert all(text in output for text in ("[red]é", " to ", "Too few impostor pairs"))
 
@@ -70,8 +70,8 @@ def test_the_table_shows_names_as_they_are_with_intervals_and_notes(files, capsy
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda path: np.save(path, np.load(path)[1:]), r"e.npy has 35 rows but .*l.csv has 36"),
-        (lambda path: np.save(path, np.load(path) * np.arange(36)[:, None]), r"e.npy: Row 0 .* only zeros"),
+        (lambda path: np.save(path, np.load(path)[1:]), r"e.npy has 107 rows but .*l.csv has 108"),
+        (lambda path: np.save(path, np.load(path) * np.arange(108)[:, None]), r"e.npy: Row 0 .* only zeros"),
         (lambda path: np.save(path, np.load(path) * np.nan), r"e.npy: Row 0 .* NaN"),
         (lambda path: np.save(path, np.array([{}])), "not a complete .npy"),
         (lambda path: path.write_bytes(path.read_bytes()[:-9]), "not a complete .npy"),

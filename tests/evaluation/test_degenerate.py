@@ -162,13 +162,13 @@ def test_one_image_a_person_gives_nothing_about_genuine_pairs():
 
 
 def test_identities_with_one_image_move_neither_intra_nor_the_number_it_rests_on():
-    embeddings, labels = sound(people=120)
-    kept = (labels < 30) | (np.arange(len(labels)) % 4 == 0)
+    embeddings, labels = sound(people=150)
+    kept = (labels < 60) | (np.arange(len(labels)) % 4 == 0)
     alone, mixed = (
         identity_similarity(People.of(embeddings[rows], labels[rows], labels[rows] % 3), intervals=True)
-        for rows in (labels < 30, kept)
+        for rows in (labels < 60, kept)
     )
-    assert np.isnan(mixed.arrays["intra"][30:]).all()
+    assert np.isnan(mixed.arrays["intra"][60:]).all()
     for group in ("0", *SUMMARIES):
         got, want = mixed.score("intra", group), alone.score("intra", group)
         assert got.value == pytest.approx(want.value)

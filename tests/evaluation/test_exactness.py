@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from fairtrain.data.faceset import Pairs, Templates
-from fairtrain.evaluation import People, all_pairs, masked_tar, scanning, tar_at_far, template_tar
-from fairtrain.evaluation.cosines import cosine_matrix, cosines, unit_rows
+from fairtrain.evaluation import People, all_pairs, error_rates, masked_tar, tar_at_far, template_tar
+from fairtrain.evaluation.counting import bands, scanning, survey
+from fairtrain.evaluation.counting.cosines import cosine_matrix, cosines, unit_rows
 from fairtrain.evaluation.hard_pairs import hard_pairs
-from fairtrain.evaluation.verification import count_accepts
+from tests.evaluation.plain import equal_error_rate
 
 
 def faces(kind, images=300):
@@ -37,13 +38,21 @@ def count_every_pair(embeddings, labels, rate, counted=True):
     return threshold, (scores > threshold) & once, same & once
 
 
-@pytest.fixture(params=["bfloat16", "float32", "not held"])
+@pytest.fixture(params=["bfloat16", "float32", "tensors, as on a GPU", "not held"])
 def route(request, monkeypatch):
     monkeypatch.setitem(scanning.TILE, "cpu", 77)
+    monkeypatch.setattr(bands, "_FEW_PAIRS", 50)
+    coarse = torch.bfloat16 if request.param == "bfloat16" else None
+    monkeypatch.setattr(scanning, "_coarse_type", lambda device: coarse)
+    monkeypatch.setattr(survey, "_COARSE_SHARE", 2)
     if request.param == "not held":
-        monkeypatch.setattr(scanning, "HELD_PAIRS", 20)
-    else:
-        monkeypatch.setattr(scanning, "_rough_type", lambda device: getattr(torch, request.param))
+        monkeypatch.setattr(bands, "HELD_PAIRS", 20)
+    elif request.param.startswith("tensors"):
+        monkeypatch.setattr(
+            scanning,
+            "_operands",
+            lambda people, _: (torch.from_numpy(people.unit).double(), 0.0),
+        )
 
 
 @pytest.mark.usefixtures("route")
@@ -56,7 +65,7 @@ def test_all_pairs_matches_counting_every_pair(kind, rate):
     result = all_pairs(people, rate, intervals=True)
     if kind in ("ties", "collapsed"):
         # These give no scores, but the counts behind them must still be right.
-        counts = count_accepts(people, rate, intervals=True)
+        (counts,) = survey.survey(people, [survey.Cut(rate=rate, intervals=True)])
         assert (counts.threshold, counts.false_accepts) == (threshold, false.sum())
         assert counts.true_accepts == (accepted & genuine).sum()
         return
@@ -69,6 +78,33 @@ def test_all_pairs_matches_counting_every_pair(kind, rate):
 
 
 @pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("kind", ["plain", "ties", "crowded", "one big identity"])
+def test_error_rates_match_counting_every_pair(kind):
+    embeddings, labels = faces(kind)
+    groups = np.array(["a", "b", "c", ""])[labels % 4]
+    threshold, accepted, genuine = count_every_pair(embeddings, labels, 0.05)
+    people = People.of(embeddings, labels, groups)
+    result = error_rates(people, 0, intervals=True, threshold=threshold)
+    scores = cosine_matrix(*[unit_rows(embeddings)] * 2)
+    impostor = np.triu(labels[:, None] != labels)
+    for index, name in enumerate("abc"):
+        own = np.outer(groups == name, groups == name)
+        assert result.score("fmr", name).value == accepted[own & impostor].mean()
+        assert result.score("fnmr", name).value == (~accepted)[own & genuine].mean()
+        want = equal_error_rate(scores[own & genuine], scores[own & impostor])
+        assert result.score("eer", name).value == pytest.approx(want, abs=1e-12)
+        across = np.outer(groups == name, groups == "a")
+        for key, chosen in (("matrix_false_matches", impostor & accepted), ("matrix_pairs", impostor)):
+            assert result.arrays[key][index, 0] == chosen[across | across.T].sum()
+        sizes = result.arrays["histograms"][index].sum(1)
+        assert sizes.tolist() == [(own & genuine).sum(), (own & impostor).sum()]
+    assert result.score("eer").value == pytest.approx(
+        equal_error_rate(scores[genuine], scores[impostor]), abs=1e-12
+    )
+    assert result.score("false_matches").value == (accepted & impostor).sum()
+
+
+@pytest.mark.usefixtures("route")
 def test_masked_tar_compares_only_masked_with_unmasked():
     embeddings, labels = faces("plain")
     masked = np.arange(len(labels)) % 5 == 0
@@ -77,22 +113,28 @@ def test_masked_tar_compares_only_masked_with_unmasked():
     assert result.score("masked_tar").value == accepted[genuine].mean()
 
 
-def test_a_sample_that_promises_too_high_a_floor_changes_nothing(monkeypatch):
+@pytest.mark.parametrize("ends", [(0.9, 0.99), (-0.9, -0.5)])
+def test_a_sample_that_misleads_changes_nothing(monkeypatch, ends):
     embeddings, labels = faces("plain")
-    monkeypatch.setattr(scanning, "_floors", lambda people, count: iter([0.99, 0.9, -np.inf]))
+    brackets = iter([ends, (scanning.BOTTOM, scanning.TOP)])
+    monkeypatch.setattr(bands.Sample, "bracket", lambda *_: next(brackets))
     threshold = all_pairs(People.of(embeddings, labels), 0.1).score("threshold").value
     assert threshold == count_every_pair(embeddings, labels, 0.1)[0]
 
 
+@pytest.mark.parametrize("coarse", [False, True])
 @pytest.mark.parametrize("width", [2, 64, 2048])
-def test_the_rough_product_loses_no_pair_at_the_floor(width):
+def test_a_rough_product_keeps_to_its_margin(width, coarse, monkeypatch):
+    monkeypatch.setattr(scanning, "_coarse_type", lambda device: torch.bfloat16)
     random = np.random.default_rng(width)
     people = People.of(
         random.choice([-1.0, 1.004], (400, width)) + 0.01 * random.normal(size=(400, width)), range(400)
     )
-    scores = np.sort(cosine_matrix(people.unit, people.unit)[np.triu_indices(400, 1)])[::-1]
-    for rank in (0, 7, 300):
-        assert sum(len(block.score) for block in scanning._impostors_from(people, scores[rank])) > rank
+    exact, once = cosine_matrix(people.unit, people.unit), np.triu(np.ones((400, 400), bool), 1)
+    (tile,) = scanning.impostor_tiles(people, coarse)
+    for limit in np.sort(exact[once])[::-1][[0, 7, 300]]:
+        assert tile.perhaps_above(limit)[once & (exact >= limit)].all()
+        assert not tile.surely_above(limit)[~once | (exact <= limit)].any()
 
 
 def test_a_cosine_does_not_depend_on_how_it_is_computed():
@@ -111,17 +153,15 @@ def test_order_scale_and_type_of_the_input_change_nothing():
     assert tar_at_far(people, 0.01, intervals=True).scores == want
 
 
-def test_memory_does_not_grow_with_the_number_of_accepted_pairs(monkeypatch):
-    monkeypatch.setitem(scanning.TILE, "cpu", 128)
-    monkeypatch.setattr(scanning, "HELD_PAIRS", 1000)
+def test_memory_does_not_follow_the_rate():
     peaks = []
-    for images in (500, 2000):
-        people = People.of(*faces("plain", images))
+    for rate in (1e-5, 0.5):
+        people = People.of(*faces("plain", 4000))
         tracemalloc.start()
-        all_pairs(people, 0.5)
+        all_pairs(people, rate, intervals=True)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
+    assert peaks[1] < 1.5 * peaks[0]  # the 4 million accepted pairs would take four times that
 
 
 def test_hard_pairs_are_each_groups_extremes():

@@ -1,36 +1,75 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from benchmarks.coverage import EQUAL, UNEQUAL, coverage, draw
 from fairtrain.data.faceset import Pairs
-from fairtrain.evaluation import People, pair_accuracy, tar_at_far
-from fairtrain.evaluation.intervals import Estimate, resampled_sums
-from tests.evaluation.simulation import EQUAL, UNEQUAL, coverage, draw
+from fairtrain.evaluation import People, all_pairs, error_rates, pair_accuracy, tar_at_far
+from fairtrain.evaluation.counting.resampling import Resamples
+from fairtrain.intervals import DRAWS, Estimate, difference, unpack
 
 
 @pytest.fixture(scope="module")
 def without_a_gap():
-    return coverage(EQUAL, identities=40, rate=1e-2, sets=150)
+    return coverage(EQUAL, identities=20, rate=1e-2, sets=100, large=(500, 2))
 
 
-# Over 150 sets, a true 95% shows as 90% to 99.5% all but once in a hundred times.
-@pytest.mark.parametrize("metric", ["tar", "atpr", "afpr"])
-def test_intervals_cover_the_truth(without_a_gap, metric):
-    assert 0.92 <= without_a_gap[metric, "group"] <= 0.98
-    assert all(without_a_gap[metric, summary] >= 0.9 for summary in ("Avg", "Worst", "All"))
+# `benchmarks.coverage` is the long version. Over 100 sets, a true 95% shows as 89% or more 199 times in 200.
+@pytest.mark.parametrize("kind", ["value", "rows"])
+@pytest.mark.parametrize("metric", ["fmr", "fnmr", "eer", "tar", "atpr", "afpr"])
+def test_intervals_cover_the_truth(without_a_gap, kind, metric):
+    assert 0.91 <= without_a_gap[kind, metric, "group"] <= 0.985
+    assert all(without_a_gap[kind, metric, summary] >= 0.89 for summary in ("Avg", "Worst"))
 
 
-@pytest.mark.parametrize("key", [("tar", "Std"), ("atpr", "Std"), ("afpr", "Std"), ("fpr_ratio", "All")])
+@pytest.mark.parametrize("metric", ["fmr", "fnmr"])
+def test_intervals_between_groups_cover_the_truth(without_a_gap, metric):
+    assert 0.91 <= without_a_gap["groups", metric, "group"] <= 0.985
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        ("tar", "Std"),
+        ("atpr", "Std"),
+        ("afpr", "Std"),
+        ("fpr_ratio", "All"),
+        ("fdr", "All"),
+        ("garbe", "All"),
+    ],
+)
 def test_with_no_true_gap_the_interval_holds_no_gap(without_a_gap, key):
-    assert 0.9 <= without_a_gap[key] < 1
+    assert without_a_gap["value", *key] >= 0.89
 
 
-def test_threshold_and_ifpr_std_are_covered(without_a_gap):
-    assert min(without_a_gap["threshold", "All"], without_a_gap["ifpr_std", "All"]) >= 0.9
+def test_ten_people_a_group_get_no_interval():
+    people, _ = draw(np.random.default_rng(0), 10, UNEQUAL)
+    results = [protocol(people, 0.01, True) for protocol in (error_rates, all_pairs, tar_at_far)]
+    assert all(score.low is None for result in results for score in result.scores)
+    assert results[0].score("fnmr", "0").value is not None and not unpack(results[0].arrays)
+
+
+@pytest.mark.parametrize("protocol", [error_rates, all_pairs, tar_at_far])
+def test_the_same_embeddings_differ_by_nothing_and_others_by_an_interval(protocol):
+    people, other = draw(np.random.default_rng(0), 30, UNEQUAL)
+    labels = people.identities[people.labels]
+    rounded = people.unit * (1 + 1e-7 * np.random.default_rng(1).normal(size=people.unit.shape))
+    own, again, nearly, second = (
+        unpack(protocol(each, 0.01, True).arrays)
+        for each in (people, replace(people), People.of(rounded, labels, people.image_group), other)
+    )
+    assert {difference(own[key], again[key]) for key in own} == {(0, 0)}
+    assert {difference(own[key], nearly[key]) for key in own if key[0] != "threshold"} == {(0, 0)}
+    key = next(key for key in own if key[1] == "Avg" and key[0] != "fmr")
+    (low, high), alone = difference(own[key], second[key]), np.ptp(own[key].interval())
+    assert low < own[key].value - second[key].value < high < low + alone  # what the rows share cancels
 
 
 def test_a_true_gap_is_found():
-    people = draw(np.random.default_rng(0), 50, **UNEQUAL)
-    assert tar_at_far(people, 1e-2, intervals=True).score("tar", "Std").low > 0.03
+    people, _ = draw(np.random.default_rng(0), 50, UNEQUAL)
+    assert tar_at_far(people, 1e-2, intervals=True).score("tar", "Std").low > 0.02
+    assert error_rates(people, 1e-2, intervals=True).score("fmr_max_min").low > 2
 
 
 def test_copies_of_the_same_people_are_not_counted_as_new_evidence():
@@ -65,10 +104,10 @@ def test_pair_accuracy_is_covered():
 
 def test_resamples_keep_each_groups_size():
     group = np.repeat([-1, 0, 1], [1, 7, 5000])
-    (sizes,) = resampled_sums(group, group[:, None] == np.array([-1, 0, 1]))
+    sizes = Resamples().sums(group, group[:, None] == np.array([-1, 0, 1]))
     assert np.allclose(sizes, [1, 7, 5000])
 
 
 def test_a_perfect_score_on_few_people_is_not_certain():
-    low, high = Estimate(1.0, draws=np.ones(1000), identities=20).interval()
+    low, high = Estimate(1.0, draws=np.ones(DRAWS), identities=20).interval()
     assert 0.8 < low < 0.85 and high == 1

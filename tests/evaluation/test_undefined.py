@@ -51,7 +51,7 @@ def test_the_ratio_is_undefined_without_false_accepts():
 def test_group_votes_unknown_groups_and_reserved_names():
     found = people("aaabbccdd", ["All", "All", "y", "y", "All", "", None, "", "y"])
     assert found.group_names == ("All (group)", "y")
-    assert found.group.tolist() == [0, 0, -1, 1]
+    assert found.identity_arrays()["group"].tolist() == [0, 0, -1, 1]
     assert "1 of the identities" in tar_at_far(found, 0.1).score("tar").note
 
 

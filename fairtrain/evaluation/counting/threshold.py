@@ -1,7 +1,8 @@
 """The one threshold rule: accept scores above the highest impostor score that the rate cannot afford."""
 
 import math
-from collections.abc import Callable
+
+import numpy as np
 
 from fairtrain.errors import InputError
 from fairtrain.scores import FEW_PAIRS
@@ -16,6 +17,12 @@ def check_rate(rate: float) -> float:
     if not 0 <= rate < 1:
         raise InputError(f"A false accept rate must be at least 0 and below 1, such as 1e-4, not {rate}.")
     return rate
+
+
+def check_threshold(threshold: float) -> float:
+    if not -1 <= threshold <= 1:
+        raise InputError(f"A threshold is a cosine, from -1 to 1, such as 0.35, not {threshold}.")
+    return threshold
 
 
 def allowed_accepts(rate: float, impostors: int) -> int:
@@ -34,13 +41,21 @@ def support_note(rate: float, impostors: int) -> str:
     return f"{start}: the threshold rests on {allowed} of them."
 
 
-def is_tied(threshold: float, halfway: float, count_tied: Callable[[], int]) -> bool:
+def is_tied(threshold: float, allowed: int, clear: int, tied: int) -> bool:
     """Whether a tie keeps the rate from being reached: it is at 1, or takes half the allowed false accepts.
 
-    `halfway` is the impostor score at half of the threshold's rank. A few duplicate images explain a tie
-    among few pairs of people. `count_tied` counts those, and is called only where that decides.
+    `clear` impostor scores lie above the tie. `tied` counts the pairs of people in it, since a few duplicate
+    images explain a tie among few.
     """
-    return threshold >= 1 - TIE or (halfway - threshold <= TIE and count_tied() >= FEW_FALSE_ACCEPTS)
+    return threshold >= 1 - TIE or (clear <= allowed // 2 and tied >= FEW_FALSE_ACCEPTS)
+
+
+def listed_threshold(ascending: np.ndarray, rate: float) -> tuple[float, bool]:
+    """The threshold for these impostor scores, and whether a tie keeps the rate from being reached."""
+    allowed = allowed_accepts(rate, len(ascending))
+    threshold = float(ascending[-allowed - 1])
+    start, stop = np.searchsorted(ascending, [threshold - TIE, threshold + TIE], side="right").tolist()
+    return threshold, is_tied(threshold, allowed, len(ascending) - stop, stop - start)
 
 
 def missing_pairs(genuine: int, impostors: int) -> str:
