@@ -22,6 +22,7 @@ DRAWS = RESAMPLES + EXCESS
 MIN_IDENTITIES = 15
 """With fewer, simulated intervals held the truth too seldom."""
 TAIL = 0.025
+_BEND = 0.4  # chosen by simulation; see benchmarks/coverage.py
 _ROUNDING = 0.02
 
 Interval = tuple[float, float] | tuple[None, None]
@@ -73,11 +74,37 @@ class Estimate:
             return None, None
         if self.ends is not None:
             return self.ends
-        value, error, t = self.value, float(self.errors.std()), _student(tail, self.identities - 1)
+        value, error, t = self.value, float(self.errors.std()), self._quantile(tail)
+        # A few people make most errors. A set that happens to lack them shows a low rate and a low variance
+        # together, so the interval reaches further on the side to which the resamples are skewed.
+        bend = _BEND * _skewness(self.deviations[:RESAMPLES])
+        below, above = (error * t * _growth(max(side * bend, 0) * t) for side in (-1, 1))
         if not self.proportion:
-            return value - t * error, value + t * error
-        varies = 0 < value < 1 and error > 1e-12
-        return wilson(value, value * (1 - value) / error**2 if varies else self.trials or self.identities, t)
+            return value - below, value + above
+        if not (0 < value < 1 and error > 1e-12):
+            return wilson(value, self.trials or self.identities, _student(tail, self.identities - 1))
+        low, high = wilson(value, value * (1 - value) / error**2, t)
+        if bend > 0:
+            return low, min(max(high, value + above), 1.0)
+        return max(min(low, value - below), 0.0), high
+
+    @property
+    def student_errors(self) -> np.ndarray:
+        """The errors, widened as Student's quantile widens an interval."""
+        return self.errors * self._quantile(TAIL) / NormalDist().inv_cdf(1 - TAIL)
+
+    def _quantile(self, tail: float) -> float:
+        # Error rates have heavy tails, so their variance is known about as well as from half the people.
+        return _student(tail, (self.identities - 1) / (2 if self.proportion else 1))
+
+
+def _skewness(deviations: np.ndarray) -> float:
+    spread = deviations.std()
+    return float(np.clip(np.mean((deviations / spread) ** 3), -2, 2)) if spread > 1e-12 else 0.0
+
+
+def _growth(exponent: float) -> float:
+    return math.expm1(exponent) / exponent if exponent else 1.0
 
 
 def _student(tail: float, freedom: float) -> float:

@@ -14,6 +14,11 @@ from fairtrain.scores import ALL
 
 # C: identities, S: strata, K: folds, G: groups and then All, B: draws
 
+_TAIL_IDENTITIES = 150
+"""The intervals of the threshold and of `ifpr_std` need more: both rest on the few most confused people."""
+_SPREAD_ALLOWANCE = 1.3
+"""Those people are mostly confused with each other, which `_mean_changes` cannot see. From simulation."""
+
 
 def all_pairs_cuts(people: People, fpr: float, intervals: bool, threshold: float | None) -> list[Cut]:
     cut = Cut.shared(fpr, threshold, intervals, people.score_unit)
@@ -48,7 +53,7 @@ def all_pairs(people: People, fpr: float, intervals: bool = False, threshold: fl
     names, no_spread = (*people.group_names, ALL), _no_spread(accepts)
     atpr = {name: mean("atpr", name, itpr, missing_pairs(0, 1)) for name in names}
     afpr = {name: mean("afpr", name, ifpr, accepts.no_false_rate) for name in names}
-    everyone = people.support(people.members(ALL))
+    everyone = len(people.group) if len(people.group) >= _TAIL_IDENTITIES else 0
     spread = Estimate(float(ifpr.std()), note, draws.get(("ifpr_std", ALL)), everyone)
     estimates = with_summaries("atpr", atpr) | with_summaries("afpr", afpr, no_spread)
     estimates["ifpr_std", ALL] = Estimate(None, no_spread) if no_spread else spread
@@ -114,6 +119,7 @@ def _draws(accepts: Accepts) -> dict[tuple[str, str], np.ndarray]:
     changes_BG[:, -1] = divide(changes_BG[:, -1] / 2 - values[-2] * changes_BG[:, -2], values[-1:], 0)
     if flanks:
         changes_BG -= np.outer(accepts.shift_B, values * flanks.elasticity(*map(measures, flanks.false_2CS)))
+    changes_BG[:, -1] *= _SPREAD_ALLOWANCE
     keys = [*(("afpr", name) for name in names), ("ifpr_std", ALL)]
     return draws | dict(zip(keys, (values + changes_BG).T, strict=True))
 

@@ -25,7 +25,7 @@ from fairtrain.evaluation.settings import EvalSettings
 from fairtrain.evaluation.similarity import NEIGHBOURS, identity_similarity
 from fairtrain.evaluation.tar import tar_at_far, tar_cuts
 from fairtrain.intervals import group_differences, unpack
-from fairtrain.models.checkpoints import load_checkpoint
+from fairtrain.models.checkpoints import describe_input, load_checkpoint
 from fairtrain.scores import ALL, ALPHA, METRICS, SUMMARIES, MetricName, Score
 
 TEMPLATE_RATES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
@@ -120,21 +120,22 @@ def score_checkpoint(
     device: str,
     threshold: float | None = None,
     alpha: float = ALPHA,
+    given_input: dict[str, Any] | None = None,
 ) -> Findings:
-    """Every headline protocol that the set supports."""
+    """Every headline protocol that the set supports. `given_input` has arguments of `load_checkpoint`."""
     settings, place = _settings(fpr, far, threshold, alpha), _device(device)
     check(default_protocol(faces) if threshold is None else "rates", faces)
     protocols = [name for name in ("rates", "tar", "masked", "allpairs", "pairs") if not lacking(name, faces)]
     evaluations = [Evaluation.of(settings, name, intervals=True) for name in protocols]
     if faces.templates:
         evaluations += [Evaluation("templates", rate) for rate in (TEMPLATE_RATES if far is None else [far])]
-    network: Any = load_checkpoint(checkpoint)
+    network: Any = load_checkpoint(checkpoint, **given_input or {})
     network.to(place, memory_format=torch.channels_last)
     try:
         results = evaluate(network, faces, evaluations, place)
     except DivergedError as error:
         raise InputError(f"{checkpoint}: {error}") from error
-    facts: dict[str, Any] = {"images": len(faces)}
+    facts: dict[str, Any] = {**describe_input(network), "images": len(faces)}
     scores, tables = [], {}
     for evaluation, result in zip(evaluations, results, strict=True):
         if evaluation.protocol == "rates":

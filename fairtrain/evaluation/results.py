@@ -77,7 +77,7 @@ def _summaries(metric: str, by_group: dict[str, Estimate], no_spread: str) -> di
     worst_B = draws_BG.min(1) if lowest else draws_BG.max(1)
     found[WORST] = Estimate(found[WORST].value, note, worst_B, fewest, ends=_worst_interval(defined, lowest))
     if not no_spread:
-        errors_BG = np.stack([estimate.errors for estimate in defined], 1)
+        errors_BG = np.stack([estimate.student_errors for estimate in defined], 1)
         ends = spread_interval(values_G, errors_BG, lambda rows: rows.std(-1, ddof=ddof))
         found[STD] = Estimate(spread, note, draws_BG.std(1, ddof=ddof), fewest, ends=ends)
     return found

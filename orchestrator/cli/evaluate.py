@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from fairtrain.errors import InputError
 from fairtrain.scores import ALPHA, METRICS, MetricName, Score
@@ -28,6 +30,9 @@ def evaluate(
     attributes: Path | None = None,
     landmarks: Path | None = None,
     pairs: Path | None = None,
+    input_size: int | None = None,
+    channels: Literal["rgb", "bgr"] | None = None,
+    pixel_range: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     device: str = "cpu",
     json: bool = False,
 ) -> None:
@@ -40,7 +45,7 @@ def evaluate(
     labels
         A CSV file with the columns identity and, optionally, group, and a row for each embedding.
     checkpoint
-        Weights from arcface_torch, InvReg, MixFairFace or `export`.
+        An ONNX file, or weights from arcface_torch, AdaFace, InvReg, MixFairFace or `export`.
     data
         The test set for the checkpoint, in any layout that `data inspect` reads.
     fpr
@@ -60,6 +65,12 @@ def evaluate(
         A table of five landmarks for each image of --data.
     pairs
         A list of pairs in LFW's format for --data.
+    input_size
+        The side of the images that the checkpoint takes, where its file does not say so or misleads.
+    channels
+        Likewise, its colour order.
+    pixel_range
+        Likewise, the values of black and of white, such as 0 255.
     device
         cpu or cuda.
     json
@@ -69,7 +80,9 @@ def evaluate(
 
     named = [group] if isinstance(group, str) else group or []
     group = list(dict.fromkeys(part.strip() for name in named for part in name.split(",") if part.strip()))
-    if embeddings and labels and not (checkpoint or data or attributes or landmarks or pairs):
+    given = {"input_size": input_size, "channels": channels, "pixel_range": pixel_range}
+    given = {name: value for name, value in given.items() if value is not None}
+    if embeddings and labels and not (checkpoint or data or attributes or landmarks or pairs or given):
         from fairtrain.evaluation.files import score_embeddings
 
         findings = score_embeddings(embeddings, labels, group, fpr, far, device, threshold, alpha)
@@ -78,11 +91,12 @@ def evaluate(
         from fairtrain.evaluation.files import score_checkpoint
 
         faces = open_faces(data, group, attributes=attributes, landmarks=landmarks, pairs=pairs)
-        findings = score_checkpoint(checkpoint, faces, fpr, far, device, threshold, alpha)
+        findings = score_checkpoint(checkpoint, faces, fpr, far, device, threshold, alpha, given)
     else:
         raise InputError(
             "Give either --embeddings and --labels, or --checkpoint and --data. "
-            "--attributes, --landmarks and --pairs go with --data."
+            "--attributes, --landmarks and --pairs go with --data, and --input-size, --channels and "
+            "--pixel-range with --checkpoint."
         )
     if json:
         print(dumps(findings.as_json(), indent=2, allow_nan=False))
@@ -152,6 +166,10 @@ def _facts(facts: dict[str, Any], prefix: str = "") -> Iterator[str]:
         name = prefix + key.replace("_", " ")
         if isinstance(value, dict):
             yield from _facts(value, f"{name}, ")
+        elif isinstance(value, tuple):
+            yield f"{name}: {' to '.join(f'{end:g}' for end in value)}"
+        elif isinstance(value, str):
+            yield f"{name}: {value}"
         elif value is not None:
             yield f"{name}: {value:{',' if isinstance(value, int) else '.4g'}}"
 

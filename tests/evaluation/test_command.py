@@ -8,6 +8,7 @@ from fairtrain.errors import InputError
 from fairtrain.models import build_model
 from fairtrain.models.export import export_state_dict
 from fairtrain.registry import MODELS
+from orchestrator.cli.app import execute
 from orchestrator.cli.evaluate import evaluate
 
 ROWS = [(f"{person:03}", "[red]é" if person % 2 else "y") for person in range(36) for _ in range(3)]
@@ -52,6 +53,37 @@ def test_groups_named_like_summaries_each_have_their_own_key(files, run):
     assert len(set(found["intra_mean"].values())) == 6
 
 
+def test_the_threshold_of_a_rate_gives_the_same_rates_when_it_is_given(files, run):
+    np.save(
+        files["embeddings"], np.load(files["embeddings"]) + np.load(files["embeddings"])[::3].repeat(3, 0)
+    )
+    at_rate = run(**files, fpr=0.05)
+    given = run(**files, threshold=at_rate["threshold"])
+    for key in ("fmr", "fnmr", "false_matches", "fdr", "inequity_rate", "garbe", "eer", "afpr", "fmr_matrix"):
+        assert given[key] == at_rate[key] and given[key] is not None
+    assert given["fpr"] is None and given["fmr_all"] == given["achieved_fpr"] == pytest.approx(0.05, abs=2e-4)
+    assert given["fmr"]["y"] == given["false_matches"]["y"] / given["pairs"]["y"]["impostor"]
+    gap = given["group_differences"][0]
+    assert (
+        gap["low"]
+        < gap["difference"]
+        == given["fmr"][gap["group"]] - given["fmr"][gap["other"]]
+        < gap["high"]
+    )
+
+
+@pytest.mark.parametrize("group", ["sex, Age", ["sex", "age"]])
+def test_columns_are_crossed(files, run, group):
+    lines = [
+        f"{person},{'fm'[int(person) % 2]},{['old', 'young', ''][int(person) % 3]}\n" for person, _ in ROWS
+    ]
+    files["labels"].write_text("identity,sex,age\n" + "".join(lines))
+    found = run(**files, group=group, fpr=0.01)
+    assert list(found["fmr"]) == ["f × old", "f × young", "m × old", "m × young"]
+    cell = found["fmr_matrix"]["f × old"]["m × old"]
+    assert cell["fmr"] is None and cell["at_most"] > cell["false_matches"] / cell["impostor_pairs"]
+
+
 def test_equal_embeddings_give_no_number_that_looks_fair(files, run, capsys):
     np.save(files["embeddings"], np.ones((len(ROWS), 8)))
     found = run(**files, fpr=0.1, far=0.1)
@@ -92,6 +124,10 @@ def test_bad_embedding_files_are_named(files, spoil, message):
         ({"device": "gpu"}, "no device"),
         ({"group": "grup"}, "Did you mean"),
         ({"labels": None}, "either"),
+        ({"channels": "bgr"}, "with --checkpoint"),
+        ({"threshold": 0.3, "fpr": 0.1}, "not both"),
+        ({"threshold": 30}, "is a cosine"),
+        ({"alpha": -1}, "from 0 to 1"),
     ],
 )
 def test_bad_options_are_refused(files, options, message):
@@ -99,7 +135,7 @@ def test_bad_options_are_refused(files, options, message):
         evaluate(**files | options)
 
 
-def test_a_checkpoint_is_scored_on_a_folder(tmp_path, run):
+def test_a_checkpoint_is_scored_on_a_folder(tmp_path, run, capsys):
     random = np.random.default_rng(0)
     for person in range(6):
         folder = tmp_path / "faces" / "xy"[person % 2] / f"person{person}"
@@ -111,3 +147,11 @@ def test_a_checkpoint_is_scored_on_a_folder(tmp_path, run):
     found = run(checkpoint=tmp_path / "model.pt", data=tmp_path / "faces", far=0.1)
     assert found["tar"] == found["atpr"] == {"x": 1, "y": 1}
     assert (found["images"], found["identities"]) == (12, 6)
+    assert (found["input_size"], found["channels"], found["pixel_range"]) == (32, "rgb", [-1, 1])
+    command = ["evaluate", "--checkpoint", str(tmp_path / "model.pt"), "--data", str(tmp_path / "faces")]
+    assert execute([*command, "--json", "--channels", "bgr", "--pixel-range", "-2", "2"]) == 0
+    other = json.loads(capsys.readouterr().out)
+    assert (other["channels"], other["pixel_range"]) == ("bgr", [-2, 2])
+    assert other["threshold"] != found["threshold"]
+    assert execute([*command, "--threshold", "-0.5"]) == 0
+    assert "pixel range: -1 to 1" in capsys.readouterr().out

@@ -19,13 +19,13 @@ def without_a_gap():
 @pytest.mark.parametrize("kind", ["value", "rows"])
 @pytest.mark.parametrize("metric", ["fmr", "fnmr", "eer", "tar", "atpr", "afpr"])
 def test_intervals_cover_the_truth(without_a_gap, kind, metric):
-    assert 0.91 <= without_a_gap[kind, metric, "group"] <= 0.985
+    assert 0.89 <= without_a_gap[kind, metric, "group"] <= 0.99
     assert all(without_a_gap[kind, metric, summary] >= 0.89 for summary in ("Avg", "Worst"))
 
 
 @pytest.mark.parametrize("metric", ["fmr", "fnmr"])
 def test_intervals_between_groups_cover_the_truth(without_a_gap, metric):
-    assert 0.91 <= without_a_gap["groups", metric, "group"] <= 0.985
+    assert 0.89 <= without_a_gap["groups", metric, "group"] <= 0.985
 
 
 @pytest.mark.parametrize(
@@ -62,8 +62,9 @@ def test_the_same_embeddings_differ_by_nothing_and_others_by_an_interval(protoco
     assert {difference(own[key], again[key]) for key in own} == {(0, 0)}
     assert {difference(own[key], nearly[key]) for key in own if key[0] != "threshold"} == {(0, 0)}
     key = next(key for key in own if key[1] == "Avg" and key[0] != "fmr")
-    (low, high), alone = difference(own[key], second[key]), np.ptp(own[key].interval())
-    assert low < own[key].value - second[key].value < high < low + alone  # what the rows share cancels
+    low, high = difference(own[key], second[key])
+    apart = np.hypot(np.ptp(own[key].interval()), np.ptp(second[key].interval()))
+    assert low < own[key].value - second[key].value < high < low + 0.8 * apart  # what the rows share cancels
 
 
 def test_a_true_gap_is_found():

@@ -87,7 +87,7 @@ def spread_of(spread: Spread, terms: Sequence[Term], note: str = "") -> Estimate
     # Resampling never moves a rate of 0, and would make a spread among such rates look certain.
     if not all(rate.has_interval for rate in rates) or not rates_G.any():
         return Estimate(value, note)
-    ends = np.array(spread_interval(values_G, moved([rate.errors for rate in rates]), measure))
+    ends = np.array(spread_interval(values_G, moved([rate.student_errors for rate in rates]), measure))
     low, high = np.sort(spread.shown(ends if spread.of == "logarithms" else ends.clip(max=1))).tolist()
     draws = spread.shown(measure(values_G + moved([rate.deviations for rate in rates])))
     identities = min(rate.identities for rate in rates)

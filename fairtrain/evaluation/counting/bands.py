@@ -41,8 +41,7 @@ class Sample:
                 places = (np.asarray(tile.scores[tile.scores > BOTTOM]) + 1) * (_SAMPLE_BINS / 2)
                 np.add.at(counts, places.astype(np.intp).clip(0, _SAMPLE_BINS - 1), 1)
         # Only the edges of bins that hold something tell anything.
-        filled = np.flatnonzero(counts)
-        places = np.unique(np.r_[0, filled, filled + 1, _SAMPLE_BINS])
+        places = np.flatnonzero(np.r_[1, counts] | np.r_[counts, 1])
         self._edges, self._above = _SAMPLE_EDGES[places], np.r_[counts[::-1].cumsum()[::-1], 0][places]
 
     def bracket(self, fewest: Wanted, most: Wanted, doubt: float) -> tuple[float, float]:
