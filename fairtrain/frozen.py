@@ -51,19 +51,29 @@ class FrozenOutput:
 
     def take(self, indices: np.ndarray, views: np.ndarray) -> Tensor:
         """The float32 output for those images, each in the view that is given for it."""
-        packed, missing = np.empty((len(indices), self._width), np.float16), []
+        values = np.empty((len(indices), self._width - 1), np.float16)
+        exponents, missing = np.empty((len(indices), 1), np.float32), []
         for place, (index, view) in enumerate(zip(indices.tolist(), views.tolist(), strict=True)):
             if view not in self._parts:
                 self._parts[view] = self._keep(view)
             if (part := self._parts[view].get(index // self._part)) is None:
                 missing.append(place)
             else:
-                packed[place] = part[index % self._part]
+                row = part[index % self._part]
+                exponents[place], values[place] = row[0], row[1:]
         if missing:
-            packed[missing] = self._compute(indices[missing], views[missing])
-        rows = torch.from_numpy(packed).to(self.device, non_blocking=True)
-        values = rows[:, 1:].float().mul_(rows[:, :1].float().exp2())
-        return values.unflatten(1, self._sample.shape[1:])
+            exponents[missing], values[missing] = np.hsplit(
+                self._compute(indices[missing], views[missing]), [1]
+            )
+        rows, powers = (
+            torch.from_numpy(each).to(self.device, non_blocking=True) for each in (values, exponents)
+        )
+        return (
+            rows.float()
+            .mul_(powers.exp2())
+            .unflatten(1, self._sample.movedim(1, -1).shape[1:])
+            .movedim(-1, 1)
+        )
 
     @cached_property
     def _sample(self) -> Tensor:
@@ -82,7 +92,7 @@ class FrozenOutput:
             for module in self.model.frozen_modules()
             for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False))
         ]
-        return digest(self.faces.fingerprint, self._sample.cpu().numpy(), self._part, *weights)
+        return digest(self.faces.fingerprint, _packed(self._sample), self._part, *weights)
 
     def _keep(self, view: int) -> dict[int, np.ndarray]:
         """By number, the parts of the set that there is room for, mapped from the cache."""
@@ -100,24 +110,24 @@ class FrozenOutput:
         return parts
 
     def _compute(self, indices: np.ndarray, views: np.ndarray) -> np.ndarray:
-        """A float16 row for each image: its exponent, and then its values."""
         size = self.model.input_size
-        step = inference_batch_size(size, self.device)
-        cuts = range(step, len(indices), step)
-        packed = torch.empty(len(indices), self._width, dtype=torch.float16)
+        cuts = range(0, len(indices), inference_batch_size(size, self.device))[1:]
         images = self.views.load(
             self.faces, np.split(indices, cuts), np.split(views, cuts), size, self.device
         )
-        for rows, batch in zip(packed.split(step), images, strict=True):
-            values = self._encode(batch).flatten(1)
-            exponents = (values.abs().amax(1, keepdim=True).frexp().exponent - TOP_EXPONENT).clamp_min(-100)
-            rows[:, :1], rows[:, 1:] = exponents, values * torch.exp2(-exponents)
-        return packed.numpy()
+        return np.concatenate([_packed(self._encode(batch)) for batch in images])
 
     @torch.no_grad()
     def _encode(self, images: Tensor) -> Tensor:
         with torch.autocast(self.device.type, enabled=False):
             return self.model.encode_frozen(images.to(self.device, memory_format=torch.channels_last))
+
+
+def _packed(output: Tensor) -> np.ndarray:
+    """A float16 row for each image: its exponent, and then its values, channels-last."""
+    values = output.movedim(1, -1).flatten(1)
+    exponents = (values.abs().amax(1, keepdim=True).frexp().exponent - TOP_EXPONENT).clamp_min(-100)
+    return torch.cat([exponents, values * torch.exp2(-exponents)], 1).half().cpu().numpy()
 
 
 def keep(key: str, size: int, compute: Callable[[], np.ndarray]) -> np.ndarray | None:

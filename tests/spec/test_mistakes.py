@@ -11,7 +11,7 @@ MISTAKES = [
     ("base: {method: {name: [a]}}", ["not a known method"]),
     ("base: {method: invreg}", ["method: {name: invreg}"]),
     ("base: {method: {name: invreg, penalty: irm}}", ["method.penalty", 'Did you mean "irmv1"']),
-    ("base: {train: {epochs: 0}}", ["train.epochs is 0", "greater than or equal to 1"]),
+    ("base: {train: {epochs: -1}}", ["train.epochs is -1", "greater than or equal to 0"]),
     ("base: {train: {epochs: true}}", ["train.epochs", "number"]),
     ("base: {train: {epochs: {a: 1}}}", ["train.epochs", "integer"]),
     ("base: {train: {lr: .nan}}", ["train.lr", "finite"]),
@@ -81,7 +81,7 @@ MISTAKES = [
 
 @pytest.mark.parametrize(("text", "expected"), MISTAKES, ids=[text[:50] for text, _ in MISTAKES])
 def test_a_mistake_is_named_before_anything_starts(tmp_path, capsys, text, expected):
-    assert call("run", write_study(tmp_path, text), "--results", tmp_path / "out") == 2
+    assert call("run", write_study(tmp_path, text), "--results", tmp_path / "out", "--debug") == 2
     message = capsys.readouterr().err
     assert "study.yaml" in message
     assert [part for part in expected if part not in message] == [], message
@@ -124,5 +124,5 @@ def test_a_broken_plugin_shows_its_own_error(tmp_path, capsys):
 
 def test_results_that_would_go_into_a_file_are_refused(tmp_path, capsys):
     spec = write_study(tmp_path, "")
-    assert call("run", spec, "--results", spec) == 2
+    assert call("run", spec, "--results", spec, "--debug") == 2
     assert "not a folder" in capsys.readouterr().err
