@@ -4,8 +4,9 @@ SANDBOX ?=
 VENV := .venv/bin
 READY := .venv/.installed
 OLDEST_RAY := $(shell sed -n 's/.*"ray\[.*>=\([0-9.]*\),.*/\1/p' pyproject.toml)
+BACKBONE := $(shell sed -n 's/.*architecture: *\([^ ]*\).*/\1/p' studies/recipes/finetune.yaml)
 
-.PHONY: run test test-oldest-ray oldest-ray setup lint bench results docs
+.PHONY: run test test-oldest-ray oldest-ray setup weights lint bench results docs
 
 run: $(READY)
 	$(SANDBOX) $(VENV)/python -m orchestrator run studies/lambda_sweep.yaml
@@ -20,6 +21,9 @@ oldest-ray: $(READY)
 	test -d .venv/ray-$(OLDEST_RAY) || $(VENV)/pip install --quiet --no-deps --target .venv/ray-$(OLDEST_RAY) ray==$(OLDEST_RAY)
 
 setup: $(READY)
+
+weights: $(READY)
+	$(VENV)/python -c "from fairtrain.models.hub import download; print(download('$(BACKBONE)'))"
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

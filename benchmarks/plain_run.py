@@ -25,7 +25,7 @@ def plain_run(data_file: str, weight: float, seed: int) -> float:
     partitions = []
     for epoch in range(EPOCHS):
         if weight and epoch in PARTITION_EPOCHS:
-            partitions.append(_learn_partition(_embed(model, images), labels))
+            partitions.append(learn_partition(_embed(model, images), labels))
             loop.partitions = torch.stack(partitions)
         for batch in torch.randperm(len(labels))[: steps * BATCH].view(steps, -1):
             chosen = images[batch]
@@ -33,7 +33,7 @@ def plain_run(data_file: str, weight: float, seed: int) -> float:
             loop.step(flipped, labels[batch], weight * 1.09 ** (21 * epoch // EPOCHS - 5))
             rates.step()
     units, groups = _embed(model, _scaled(data["test_images"])), data["test_groups"]
-    tars = [_tar(units[groups == group], data["test_labels"][groups == group]) for group in groups.unique()]
+    tars = [tar(units[groups == group], data["test_labels"][groups == group]) for group in groups.unique()]
     return float(np.mean(tars))
 
 
@@ -50,12 +50,15 @@ def _embed(model: nn.Module, images: Tensor) -> Tensor:
 
 def _batches(labels: Tensor) -> Tensor:
     shuffled = torch.randperm(len(labels))
-    twos = shuffled[labels[shuffled].argsort(stable=True)].view(-1, 2)  # everyone has ten images
+    order = shuffled[labels[shuffled].argsort(stable=True)]
+    counts = labels.bincount()
+    odd_one_out = (counts.cumsum(0) - 1)[counts % 2 == 1]
+    twos = order[torch.ones(len(order), dtype=torch.bool).index_fill(0, odd_one_out, False)].view(-1, 2)
     rows = twos[torch.randperm(len(twos))].flatten()
     return rows[: len(rows) // PARTITION_BATCH * PARTITION_BATCH].view(-1, PARTITION_BATCH)
 
 
-def _learn_partition(features: Tensor, labels: Tensor) -> Tensor:
+def learn_partition(features: Tensor, labels: Tensor) -> Tensor:
     projection = nn.Sequential(nn.Linear(features.shape[1], 512), nn.ReLU(), nn.Linear(512, 128))
     for layer in projection[::2]:
         nn.init.xavier_normal_(layer.weight, 2)
@@ -86,8 +89,8 @@ def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     optimiser.step()
 
 
-def _tar(units: Tensor, labels: Tensor) -> float:
+def tar(units: Tensor, labels: Tensor, far: float = FAR) -> float:
     first, second = torch.triu_indices(len(units), len(units), 1)
     scores, same = (units @ units.T)[first, second], labels[first] == labels[second]
-    threshold = scores[~same].topk(int(FAR * (~same).sum()) + 1).values[-1]
+    threshold = scores[~same].topk(int(far * (~same).sum()) + 1).values[-1]
     return float((scores[same] > threshold).float().mean())

@@ -1,20 +1,28 @@
 """Run every shipped study with five seeds, and copy its outputs to results/reference."""
 
+import argparse
 import shutil
+from pathlib import Path
 
 from benchmarks.commands import ROOT, timed
-from orchestrator.spec.shipped import shipped_studies
+from orchestrator.spec.shipped import STUDIES, shipped_studies
 from orchestrator.spec.study import load_study
 
 WORK, REFERENCE = ROOT / "results/reference-work", ROOT / "results/reference"
+PHOTOGRAPHS = STUDIES / "photographs"
 COPIED = ("table.*", "runs.csv", "differences.csv", "study.json", "figures/*.pdf")
-WITH_PAGE = ("lambda_sweep", "search")  # the pages of all would pass 10 MB
+WITH_PAGE = ("lambda_sweep", "search", "tuned")  # the pages of all would pass 10 MB
 
 
 def main() -> None:
-    for path in shipped_studies():
-        name = load_study(path).name
-        seconds, _ = timed("orchestrator", "run", path, "--results", WORK, "--set", "seeds=0,1,2,3,4")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lfwcrop", type=Path, help="its manifest with gender, to run the study on it alone")
+    lfwcrop = parser.parse_args().lfwcrop
+    options = [f"data.source={lfwcrop.resolve()}", "data.group=gender"] if lfwcrop else []
+    generated = [path for path in shipped_studies() if path.parent != PHOTOGRAPHS]
+    for path in [PHOTOGRAPHS / "tuned.yaml"] if lfwcrop else generated:
+        name, given = load_study(path, options).name, [f"--set={each}" for each in options]
+        seconds, _ = timed("orchestrator", "run", path, "--results", WORK, "--set=seeds=0,1,2,3,4", *given)
         shutil.rmtree(REFERENCE / name, ignore_errors=True)
         for pattern in COPIED + ("report.html",) * (name in WITH_PAGE):
             for file in (WORK / name).glob(pattern):

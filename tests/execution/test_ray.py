@@ -14,7 +14,10 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from safetensors.torch import save_file
 
+from fairtrain.models.hub import import_timm
+from orchestrator import load_results
 from orchestrator.store import Store
 from orchestrator.store.versions import sound_versions
 from tests.studying import (
@@ -256,3 +259,28 @@ def test_a_script_runs_studies_one_after_another(tmp_path, environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert not psutil.wait_procs(marked(environment), timeout=3)[1]
+
+
+def test_two_workers_fine_tune_and_keep_the_best_epoch_with_no_network(tmp_path, environment):
+    snapshot = tmp_path / "hub/models--timm--test_resnet.r160_in1k/snapshots" / ("0" * 40)
+    snapshot.mkdir(parents=True)
+    save_file(import_timm().create_model("test_resnet").state_dict(), snapshot / "model.safetensors")
+    (snapshot.parent.parent / "refs").mkdir()
+    (snapshot.parent.parent / "refs/main").write_text(snapshot.name)
+    text = """
+        seeds: [0]
+        base:
+          model: {name: timm, architecture: test_resnet, input_size: 16, stage: 2, frozen_stages: 2}
+          method: {name: invreg, partitions: 1}
+          train: {report_epoch: best, rescale: 1, views: 1, sampler: groups, optimizer: adamw, lr: 0.01}
+          resources: {workers: 2}
+    """
+    spec, out = write_study(tmp_path, text), tmp_path / "out"
+    finish(start("run", spec, "--results", out, env=environment | {"HF_HUB_CACHE": str(tmp_path / "hub")}))
+    results = load_results(out / "study")
+    by_epoch = results.curves.filter(name="validation/tar/Avg")["value"]
+    assert (
+        results.runs.filter(split="validation", metric="tar", group="Avg")["value"].item()
+        == by_epoch[1:].max()
+    )
+    assert (tmp_path / "outside.log").read_text() == ""

@@ -1,4 +1,4 @@
-"""A store that the first release wrote."""
+"""A store in each released format, as that release wrote it."""
 
 import json
 import shutil
@@ -11,7 +11,6 @@ from orchestrator import load_results, plan_study
 from orchestrator.store import format1
 from tests.studying import call, debug_run, epochs_trained, record, trials
 
-SAMPLE = Path(__file__).parent / "format_1"
 STUDY = """
 seeds: [0]
 base:
@@ -28,20 +27,25 @@ figures: [{kind: partition_makeup}]
 """
 
 
+@pytest.fixture(params=[1, 2])
+def sample(request):
+    return Path(__file__).parent / f"format_{request.param}"
+
+
 @pytest.fixture
-def out(tmp_path):
+def out(tmp_path, sample):
     (tmp_path / "study.yaml").write_text(STUDY)
-    return shutil.copytree(SAMPLE, tmp_path / "out", ignore=shutil.ignore_patterns("expected*"))
+    return shutil.copytree(sample, tmp_path / "out", ignore=shutil.ignore_patterns("expected*"))
 
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def check_whole(out, *version):
-    folder = out / ("study/versions/format1" if version else "study")
+def check_whole(out, sample, *version):
+    folder = out / (f"study/versions/{version[1]}" if version else "study")
     assert call("report", out / "study", *version) == 0
-    assert (folder / "runs.csv").read_text() == (SAMPLE / "expected_runs.csv").read_text()
+    assert (folder / "runs.csv").read_text() == (sample / "expected_runs.csv").read_text()
     assert {"curves.pdf", "partition_makeup.pdf"} < {path.name for path in (folder / "figures").iterdir()}
     results = load_results(out / "study", *version[1:])
     assert (len(results.trials), set(results.status["status"])) == (2, {"done"})
@@ -49,16 +53,16 @@ def check_whole(out, *version):
         assert call("export", out / "study", "--format", format, "--row", "Base", *version) == 0
     exported = torch.load(folder / "Base_seed_0.pt", weights_only=True)
     total = sum(value.double().sum().item() for value in exported.values())
-    assert total == pytest.approx(float((SAMPLE / "expected_sum").read_text()))
+    assert total == pytest.approx(float((sample / "expected_sum").read_text()))
 
 
-def test_it_opens_whole_and_unchanged(out):
-    check_whole(out)
+def test_it_opens_whole_and_unchanged(out, sample):
+    check_whole(out, sample)
     assert call("status", out) == call("versions", out / "study") == call("gc", out, "--delete") == 0
-    assert contents(out / ".store") == contents(SAMPLE / ".store")
+    assert contents(out / ".store") == contents(sample / ".store")
 
 
-def test_accepting_the_code_reuses_its_runs_and_trials(out, capsys):
+def test_accepting_the_code_reuses_its_runs_and_trials(out, sample, capsys):
     spec, before = out.parent / "study.yaml", record(out)
     assert plan_study(spec, out).epochs_to_train > 0
     assert plan_study(spec, out, accept_code=True).epochs_to_train == 0
@@ -74,13 +78,14 @@ def test_accepting_the_code_reuses_its_runs_and_trials(out, capsys):
     assert debug_run(spec, out) == debug_run(spec, out, "--set", "seeds=0,1") == 0
     assert epochs_trained(capsys) == 3
     assert call("gc", out, "--delete") == 0
-    check_whole(out, "--version", "format1")
+    check_whole(out, sample, "--version", before.version)
 
 
-def test_running_the_study_anew_keeps_it(out):
+def test_running_the_study_anew_keeps_it(out, sample):
+    before = record(out)
     assert debug_run(out.parent / "study.yaml", out) == call("gc", out, "--delete") == 0
     assert json.loads((out / ".store/format.json").read_text()) == {"version": 2}
-    check_whole(out, "--version", "format1")
+    check_whole(out, sample, "--version", before.version)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +100,8 @@ def test_running_the_study_anew_keeps_it(out):
         "Race codes in /home/ann/a.lst, with identities: 0 Caucasian (2).",
     ],
 )
-def test_its_notes_lose_their_paths_and_names(out, note):
+@pytest.mark.parametrize("sample", [Path(__file__).parent / "format_1"])
+def test_format_1_notes_lose_their_paths_and_names(out, note):
     study = record(out)
     study.data[0].notes = [note]
     (cleaned,) = format1.migrate(study).data[0].notes
