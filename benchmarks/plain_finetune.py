@@ -34,7 +34,6 @@ def plain_finetune(data_file: str, recipe: RunSettings, weight: float, seed: int
 
     _, channels, side, _ = features(_images(pixels[:1])).shape
     head = nn.Sequential(
-        nn.BatchNorm2d(channels, affine=False),
         nn.Conv2d(channels, model.head_channels, 1, bias=False),
         nn.BatchNorm2d(model.head_channels),
         nn.Flatten(),

@@ -90,8 +90,7 @@ class Timm(HeadedModel, StagedModel):
         side = -(-self._side // settings.pool)
         self.narrow: nn.Module = nn.Identity()
         if settings.head_channels:
-            convolution = nn.Conv2d(channels, settings.head_channels, 1, bias=False)
-            self.narrow = nn.Sequential(nn.BatchNorm2d(channels, affine=False), convolution)
+            self.narrow = nn.Conv2d(channels, settings.head_channels, 1, bias=False)
             channels = settings.head_channels
         if channels * side**2 * self.embedding_size > MAX_HEAD_WEIGHTS:
             raise InputError(
