@@ -151,7 +151,7 @@ def mean_of(estimates: Sequence[Estimate]) -> Estimate:
     values = [each.value for each in estimates if each.value is not None]
     if not all(each.has_interval for each in estimates):
         return Estimate(float(np.mean(values)) if len(values) == len(estimates) else None)
-    draws = np.mean([each.deviations for each in estimates], axis=0)
+    draws = np.mean([each.draws for each in estimates if each.draws is not None], axis=0)
     return replace(estimates[0], value=float(np.mean(values)), draws=draws, ends=None)
 
 

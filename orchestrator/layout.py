@@ -23,8 +23,8 @@ class Columns(Settings):
     those of `each`, `Avg`, `Std` and `All` that the metric has."""
     label: str | None = None
     """The heading over these columns. The default names the metric, its rate and its unit."""
-    decimals: int = Field(2, ge=0, le=8)
-    """Digits after the point."""
+    decimals: int | None = Field(None, ge=0, le=8)
+    """Digits after the point. The default is 2, with more for FDR, GARBE and Gini, and none for counts."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,7 +70,8 @@ class Table(Settings):
     caption: str = ""
     """A sentence over the table."""
     columns: tuple[Columns, ...] = ()
-    """The default is the main metric of each test set. The first metric leads the report's finding."""
+    """The default is the main metric of each test set or, in an audit, its error rates by group. The first
+    metric leads the report's finding."""
     published: Published | None = None
     """A paper's numbers, to show under ours."""
 
@@ -93,7 +94,12 @@ FigureKind = Literal[
     "inter_similarity",
     "worst_identities",
     "epsilon",
+    "det",
+    "score_distributions",
+    "threshold_rates",
+    "fmr_matrix",
 ]
+ERROR_KINDS: tuple[FigureKind, ...] = ("det", "score_distributions", "threshold_rates", "fmr_matrix")
 _FACE_KINDS = ("partition_faces", "hard_pairs")
 _KINDS_BY_KEY = {
     "x": ("sweep",),
@@ -102,6 +108,7 @@ _KINDS_BY_KEY = {
     "attribute": ("partition_makeup",),
     "partition": ("partition_makeup", "partition_faces"),
     "real_faces": _FACE_KINDS,
+    "set": ERROR_KINDS,
 }
 _METRIC_BY_KIND = {"group_similarity": "intra", "inter_similarity": "inter", "worst_identities": "afpr"}
 
@@ -114,7 +121,8 @@ class Figure(Settings):
     partitions. `partition_faces`: sample faces of each subset. `hard_pairs`: the pairs that the first row
     gets most wrong. `group_similarity`: intra- and inter-identity similarity by group. `inter_similarity`:
     inter-identity similarity by row. `worst_identities`: the 500 largest iFPR. `epsilon`: MixFair's |ε|
-    during training."""
+    during training. By group: `det` curves, `score_distributions`, `threshold_rates` (FMR and FNMR against
+    the threshold) and `fmr_matrix` (between each two groups)."""
     caption: str = ""
     """A sentence under the figure."""
     rows: tuple[str, ...] = ()
@@ -129,6 +137,8 @@ class Figure(Settings):
     """For `partition_makeup`: an attribute, such as `race`. The default crosses all that were recorded."""
     partition: int | None = Field(None, ge=1)
     """For the two partition figures: which partition, counted from 1. The default is all."""
+    set: str = Field("test", pattern=r"^[^/]+$")
+    """For the four figures by group: the test set, such as one of `data.sets`."""
     real_faces: bool = False
     """Whether photographs of real people may be stored and shown. Reports get shared, so without this
     only generated faces are."""
@@ -142,7 +152,14 @@ class Figure(Settings):
                 raise ValueError(f"{key} has no effect on {self.kind}; it is for {' and '.join(kinds)}")
         return self
 
+    @property
+    def prefix(self) -> str:
+        """What the names of its set's metrics start with."""
+        return "" if self.set == "test" else f"{self.set}/"
+
     def metrics(self) -> list[str]:
+        if self.kind in ERROR_KINDS:
+            return [f"{self.prefix}fmr"]
         if self.kind == "sweep":
             return [self.metric]
         return [_METRIC_BY_KIND[self.kind]] if self.kind in _METRIC_BY_KIND else []

@@ -74,6 +74,11 @@ def plan_search(planner: Planner, store: Store, family: Family, accepted: StudyR
     search = family.search
     assert search is not None
     rows = list(family.extremes())
+    if any(row.settings.finished for row in rows):
+        raise InputError(
+            f'{family.where}: "{family.name}" trains nothing, so it has nothing to search. To compare '
+            "finished models or their settings, use variants or a grid."
+        )
     samples = [planner.trial(row, row.name, search) for row in rows]
     finals = [planner.runs(row)[0] for row in rows]  # whatever wins must be possible to test
     scored_with = [

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from fairtrain.scores import METRICS, MetricName
+from fairtrain.scores import ALPHA, METRICS, MetricName
 from orchestrator.store.records import ScoreLink, StudyRecord
 
 Scoring = tuple[str, str, str]
@@ -45,6 +45,16 @@ def unlike_first(study: StudyRecord) -> dict[Scoring, dict[str, str]]:
         scoring: {row: how for row, own in by_row.items() if (how := own.unlike(first))}
         for scoring, by_row in conditions_by_row(study).items()
         if (first := by_row.get(study.rows[0].name))
+    }
+
+
+def with_another_alpha(study: StudyRecord, metric: str) -> dict[str, str]:
+    """The rows for which a measure weighs the two kinds of error otherwise than for the first."""
+    if MetricName.parse(metric).metric not in ("fdr", "inequity_rate", "garbe"):
+        return {}
+    alphas = {row.name: row.settings.get("eval", {}).get("alpha", ALPHA) for row in study.rows}
+    return {
+        row: "with another eval.alpha" for row, alpha in alphas.items() if alpha != alphas[study.rows[0].name]
     }
 
 

@@ -16,7 +16,19 @@ from orchestrator.report.table import build_table
 from orchestrator.report.tensorboard import write_tensorboard
 from orchestrator.store.outputs import FINAL, output_folder
 
-DIFFERENCE_COLUMNS = ["row", "metric", "group", "n", "mean", "low", "high", "p", "p_holm"]
+DIFFERENCE_COLUMNS = [
+    "row",
+    "metric",
+    "group",
+    "n",
+    "mean",
+    "low",
+    "high",
+    "p",
+    "p_holm",
+    "identity_low",
+    "identity_high",
+]
 
 
 @contextmanager
@@ -46,6 +58,10 @@ def write_outputs(results: Results, draft: bool = False) -> str:
     folder.put("runs.parquet", parquet(results.runs, data_notes(results)))
     if not draft:
         folder.put("differences.csv", csv(results.differences.select(DIFFERENCE_COLUMNS)))
+        if len(results.group_differences):
+            folder.put("group_differences.csv", csv(results.group_differences))
+        elif "group_differences.csv" in present:
+            folder.delete("group_differences.csv")
         origins = provenance(results, table.ours.notes)
         folder.put("study.json", to_json(origins, indent=1))
         pictures = write_figures(results, table.columns, folder, present)

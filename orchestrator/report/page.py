@@ -7,8 +7,11 @@ from typing import Any
 
 import jinja2
 
+from orchestrator.report.audit.rows import is_audit
+from orchestrator.report.audit.sentence import who_is_wronged
+from orchestrator.report.audit.sheets import error_sheets
 from orchestrator.report.columns import goal_columns
-from orchestrator.report.comparison import DIFFERENCES_METHOD, difference_sheets, finding, identity_sheet
+from orchestrator.report.comparison import difference_sheets, differences_method, finding, identity_sheet
 from orchestrator.report.figures.picture import Picture
 from orchestrator.report.results import Results, measured
 from orchestrator.report.sheet import MISSING, Cell, Heading, Sheet, number
@@ -40,19 +43,31 @@ def page(
     return environment.get_template("page.html").render(
         study=results.study,
         generated=any(data.generated for data in results.study.data),
-        finding=finding(results, table.columns) if results.layout.of == "scores" else "",
+        findings=_findings(results, table),
+        errors=error_sheets(results),
+        finished=results.finished,
         unfinished=(results.status["status"] != "done").sum(),
         accepted=results.accepted,
         table=table,
         differences=difference_sheets(results, table.columns),
-        differences_method=DIFFERENCES_METHOD,
-        identities=identity_sheet(results, table.columns),
+        differences_method=differences_method(results),
+        identities=None
+        if is_audit(results) and not results.layout.columns
+        else identity_sheet(results, table.columns),
         searches=[_trials(results, search) for search in results.study.searches],
         pictures=sections,
         anchors={row.name: f"row-{index}" for index, row in enumerate(traced, 1)},
         traced=[(row, list(_dotted(row.settings)), runs[row.name]) for row in traced],
         environments=origins["environments"],
     )
+
+
+def _findings(results: Results, table: StudyTable) -> list[str]:
+    if results.layout.of != "scores":
+        return []
+    wronged = who_is_wronged(results)
+    says_more = not wronged or len(results.rows) > 1 or not is_audit(results)
+    return [*wronged, *[finding(results, table.columns)] * says_more]
 
 
 def _dotted(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

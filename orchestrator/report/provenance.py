@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from orchestrator.report.comparison import DIFFERENCES_METHOD
+from orchestrator.report.comparison import differences_method
 from orchestrator.report.results import Results
 from orchestrator.store.records import Provenance, ScoreLink
 
@@ -69,7 +69,7 @@ def provenance(results: Results, notes: list[str]) -> dict[str, Any]:
             for (component, was), rows in results.accepted.items()
         ],
         "notes": notes,
-        "statistics": DIFFERENCES_METHOD,
+        "statistics": differences_method(results),
         "score_notes": noted.unique(maintain_order=True).to_dicts(),
         "environments": list(environments.values()),
         "runs": runs,

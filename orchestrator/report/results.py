@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from orchestrator.layout import Figure, Table
-from orchestrator.report.comparability import Scoring, scoring_of, unlike_first
+from orchestrator.report.comparability import Scoring, scoring_of, unlike_first, with_another_alpha
+from orchestrator.report.resampling import between_groups, between_rows
 from orchestrator.report.sharing import shareable
-from orchestrator.report.statistics import paired_differences, summarise_seeds
+from orchestrator.report.statistics import ALPHA, paired_differences, summarise_seeds
+from orchestrator.report.validation import with_validation
 from orchestrator.store.index import object_name
 from orchestrator.store.records import (
     Constraint,
@@ -54,6 +56,8 @@ class Results:
         self.layout = Table.model_validate(self.study.table)
         self.figures = [Figure.model_validate(figure) for figure in self.study.figures]
         self.rows = [row.name for row in self.study.rows]
+        self.finished = {run.row for run in self.study.runs if not run.seeded}
+        """The rows of finished models, which no seed changes."""
         self.statuses = run_statuses(store, self.study)
         self.weights: dict[str, str] = {}
         """The hash of the weights that a state's key, or a score's, stands for here."""
@@ -69,7 +73,7 @@ class Results:
         return {key: record for key, record in found.items() if record}
 
     def __repr__(self) -> str:
-        frames = "runs, scores, summary, differences, status, curves, trials"
+        frames = "runs, scores, summary, differences, group_differences, status, curves, trials"
         return f"<Results of {self.study.name!r}, with the frames {frames}>"
 
     @cached_property
@@ -128,15 +132,44 @@ class Results:
 
     @cached_property
     def differences(self) -> pl.DataFrame:
-        """Each row minus the first, paired by seed, where both had the same test set and rate."""
+        """Each row minus the first, where both had the same test set and rate.
+
+        Seeds decide what is `resolved`. Between two finished models, the test identities do.
+        """
         unlike = [(row, metric) for metric in self.scores["metric"].unique() for row in self.unlike(metric)]
         apart = pl.DataFrame(unlike, {"row": pl.String, "metric": pl.String}, orient="row")
         alike = self.scores.join(apart, on=apart.columns, how="anti", maintain_order="left")
-        return paired_differences(alike, self.rows[0] if self.rows else "")
+        paired = paired_differences(alike, self.rows[0] if self.rows else "", self.finished)
+        found = paired.join(between_rows(self), ["row", "metric", "group"], "left", maintain_order="left")
+        seedless = pl.col("row").is_in(list(filter(self.is_seedless, self.rows)))
+        beyond_people = (pl.col("identity_low") > 0) | (pl.col("identity_high") < 0)
+        resolved = pl.when(seedless).then(beyond_people).otherwise(pl.col("p_holm") < ALPHA)
+        return found.with_columns(resolved=resolved.fill_null(False))
+
+    def is_seedless(self, row: str) -> bool:
+        """Whether the row and the first are both finished models."""
+        return self.finished >= {row, self.rows[0]}
+
+    @cached_property
+    def group_differences(self) -> pl.DataFrame:
+        """Within each row, each group's FMR and FNMR minus each other's, where there is an interval."""
+        return between_groups(self)
+
+    @cached_property
+    def scored(self) -> dict[tuple[str, Scoring], dict[int, str]]:
+        """By row and scoring of a test set, the key of each seed's record, where that is stored."""
+        found: dict[tuple[str, Scoring], dict[int, str]] = {}
+        for run in self.study.runs:
+            for link in run.scores:
+                if link.split == "test" and link.key in self.records:
+                    found.setdefault((run.row, (link.prefix, link.protocol, link.suffix)), {})[run.seed] = (
+                        link.key
+                    )
+        return found
 
     def unlike(self, metric: str) -> dict[str, str]:
         """The rows whose metric cannot be compared with the first row's, and how they were scored."""
-        return self._unlike.get(scoring_of(metric), {})
+        return with_another_alpha(self.study, metric) | self._unlike.get(scoring_of(metric), {})
 
     @cached_property
     def _unlike(self) -> dict[Scoring, dict[str, str]]:
@@ -160,7 +193,7 @@ class Results:
         return pl.DataFrame(lines, schema, orient="row")
 
     def history(self, run: RunRecord) -> list[dict[str, Any]]:
-        return self.states[run.state].history if run.state in self.states else []
+        return with_validation(self.states[run.state].history, run) if run.state in self.states else []
 
     @cached_property
     def curves(self) -> pl.DataFrame:

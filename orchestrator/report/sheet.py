@@ -13,6 +13,8 @@ class Cell(NamedTuple):
     value: str
     spread: str = ""
     mark: str = ""
+    below: str = ""
+    """A second line, which only the page shows."""
 
     def __str__(self) -> str:
         return f"{self.value} ± {self.spread}{self.mark}" if self.spread else self.value + self.mark

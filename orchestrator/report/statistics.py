@@ -1,5 +1,7 @@
 """Statistics over seeds: summaries, paired differences, Holm's correction and the seeds still needed."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 ALPHA = 0.05
@@ -19,16 +21,26 @@ def summarise_seeds(scores: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def paired_differences(scores: pl.DataFrame, baseline: str) -> pl.DataFrame:
-    """Each row minus `baseline` on the test split, over the seeds for which both have a value."""
+def paired_differences(scores: pl.DataFrame, baseline: str, finished: Collection[str] = ()) -> pl.DataFrame:
+    """Each row minus `baseline` on the test split, over the seeds for which both have a value.
+
+    The one value of a `finished` row stands for every seed of the other.
+    """
     test = scores.filter(split="test")
     first = test.filter(row=baseline).select("seed", *COLUMN, first="value")
+    others, keys = (
+        test.filter(pl.col("row") != baseline),
+        COLUMN if baseline in finished else ["seed", *COLUMN],
+    )
+    if finished and baseline not in finished and len(first):
+        seeds = pl.lit(first["seed"].unique().sort().to_list(), pl.List(pl.Int64))
+        own = pl.when(pl.col("row").is_in(list(finished))).then(seeds).otherwise(pl.concat_list("seed"))
+        others = others.with_columns(seed=own).explode("seed")
     # Scores that are equal but were summed in another order must not pass for a consistent difference.
     equal = pl.col("value").is_close(pl.col("first"), rel_tol=1e-12)
     difference = pl.when(equal).then(0.0).otherwise(pl.col("value") - pl.col("first"))
     pairs = (
-        test.filter(pl.col("row") != baseline)
-        .join(first, on=["seed", *COLUMN], how="left", maintain_order="left")
+        others.join(first, on=keys, how="left", maintain_order="left")
         .group_by("row", *COLUMN, maintain_order=True)
         .agg(n=difference.count(), mean=difference.mean(), spread=difference.std(ddof=1))
     )

@@ -10,7 +10,6 @@ from orchestrator.report.columns import Column, table_columns
 from orchestrator.report.notes import data_notes, table_notes
 from orchestrator.report.results import Results
 from orchestrator.report.sheet import MISSING, Cell, Heading, Sheet, number
-from orchestrator.report.statistics import ALPHA
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,11 @@ def _scores(results: Results, columns: list[Column], title: str, tested: bool) -
     done = dict(results.status.group_by("row").agg((pl.col("status") == "done").sum()).iter_rows())
     differing = set()
     if tested:
-        resolved = results.differences.filter(pl.col("p_holm") < ALPHA)
+        resolved = results.differences.filter("resolved")
         differing = set(resolved.select("row", "metric", "group").iter_rows())
 
-    lines = [(row, [Cell(str(done.get(row, 0)))]) for row in results.rows]
+    counted = not results.finished or not results.finished >= set(results.rows)
+    lines = [(row, [Cell(str(done.get(row, 0)))] * counted) for row in results.rows]
     series = [pl.Series("row", results.rows, pl.String)]
     for column in columns:
         keys = [(row, column.metric, column.group) for row in results.rows]
@@ -62,7 +62,7 @@ def _scores(results: Results, columns: list[Column], title: str, tested: bool) -
             pl.Series(f"{name} spread", spreads, pl.Float64) * scale,
             pl.Series(f"{name} n", counts, pl.Int64),
         ]
-    headings = [Heading("", "n"), *(Heading(column.heading, column.group) for column in columns)]
+    headings = [Heading("", "n")] * counted + [Heading(column.heading, column.group) for column in columns]
     return pl.DataFrame(series), Sheet(title, headings, lines, table_notes(results, columns, tested))
 
 

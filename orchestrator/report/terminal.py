@@ -8,6 +8,8 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.report.audit.rows import is_audit
+from orchestrator.report.audit.sentence import who_is_wronged
 from orchestrator.report.results import Results
 from orchestrator.report.sheet import Cell, Sheet
 from orchestrator.report.table import build_table
@@ -18,7 +20,8 @@ _NARROWEST_HEADING = 12
 
 
 def terminal_table(results: Results) -> RenderableType:
-    return Group(*(_Fitted(sheet) for sheet in build_table(results).sheets))
+    opening = [Text(f"\n{text}") for text in (who_is_wronged(results) if is_audit(results) else [])]
+    return Group(*opening, *(_Fitted(sheet) for sheet in build_table(results).sheets))
 
 
 @dataclass(frozen=True)

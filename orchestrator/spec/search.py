@@ -114,7 +114,8 @@ class Constraint(Target):
     def _bounded(self) -> Self:
         if self.at_least is None and self.at_most is None:
             raise ValueError("give at_least or at_most")
-        is_rate = METRICS[MetricName.parse(self.metric).metric].unit
+        metric = MetricName.parse(self.metric).metric
+        is_rate = METRICS[metric].unit or metric.endswith(("fdr", "garbe", "gini"))
         if is_rate and not all(0 <= (bound or 0) <= 1 for bound in (self.at_least, self.at_most)):
             raise ValueError("write a rate as a fraction, such as 0.7 for 70%")
         return self

@@ -13,7 +13,7 @@ MARKER = ".version"
 EVENTS = "events.out.tfevents.0.orchestrator-"
 _KINDS = "|".join([*get_args(FigureKind), "differences|tradeoff|curves|search_(history|pareto|importance)"])
 FIGURE = re.compile(rf"figures/(\.index|({_KINDS})(_\d+)?\.(pdf|png))")
-FINAL = re.compile(rf"differences\.csv|study\.json|report\.html|{FIGURE.pattern}")
+FINAL = re.compile(rf"(group_)?differences\.csv|study\.json|report\.html|{FIGURE.pattern}")
 """The outputs that a draft leaves out."""
 _OURS = re.compile(
     rf"table\.(md|csv|tex|json|parquet|xlsx)|runs\.(csv|parquet)|ray\.log|[^/]*seed_\d+\.(pt|onnx)"

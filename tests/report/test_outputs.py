@@ -36,7 +36,19 @@ def test_runs_and_differences_have_exactly_their_columns(folder):
     }
     as_csv = pl.read_csv(folder / "runs.csv").with_columns(pl.col("row").str.strip_prefix("'"))
     assert pl.read_parquet(folder / "runs.parquet").equals(as_csv)
-    assert list(differences[0]) == ["row", "metric", "group", "n", "mean", "low", "high", "p", "p_holm"]
+    assert list(differences[0]) == [
+        "row",
+        "metric",
+        "group",
+        "n",
+        "mean",
+        "low",
+        "high",
+        "p",
+        "p_holm",
+        "identity_low",
+        "identity_high",
+    ]
     average = next(line for line in differences if line["group"] == "Avg")
     assert (average["row"], average["n"], float(average["mean"])) == (f"'{NASTY}", "3", pytest.approx(0.04))
 

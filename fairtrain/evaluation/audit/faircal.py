@@ -63,10 +63,9 @@ class FairCal:
             overall = _beta_map((touching_K2N + inside_K2N).sum(0) // 2)
             own = [_beta_map(each) if _overlaps(each) else None for each in touching_K2N]
         maps_K3 = np.array([overall if each is None else each for each in own])
-        pooled = sum(each is None for each in own)
-        note = f"FairCal has {count} clusters" + (
-            f", of which {pooled} take the map of all pairs." if pooled else "."
-        )
+        note = f"FairCal has only {count} of its {clusters} clusters." if count < clusters else ""
+        if pooled := sum(each is None for each in own):
+            note = f"FairCal has {count} clusters, of which {pooled} take the map of all pairs."
         return cls(kmeans, np.vstack([maps_K3.T, touching_K2N.sum((1, 2)).clip(1)]), note)
 
     def calibration(self, compared: People | Listed) -> ClusterScores:

@@ -49,8 +49,11 @@ class Fitted:
             return compared
         group = np.full(compared.rows.max() + 1, -1)
         group[compared.rows] = compared.image_group
-        own = [self.group_thresholds.get(name, self.threshold) for name in compared.group_names]
+        own = self.thresholds_of(compared.group_names)
         return replace(compared, calibration=GroupShift(group, np.r_[own, self.threshold] - self.threshold))
+
+    def thresholds_of(self, groups: tuple[str, ...]) -> np.ndarray:
+        return np.array([(self.group_thresholds or {}).get(name, self.threshold) for name in groups])
 
     def note_for(self, compared: People | Listed) -> str:
         """What a reader of those pairs' rates should know."""

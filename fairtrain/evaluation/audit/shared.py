@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from fairtrain.evaluation.allpairs import all_pairs, all_pairs_cuts, undefined_all_pairs
 from fairtrain.evaluation.audit.fitting import CannotFit, fit
 from fairtrain.evaluation.audit.listed import Listed
@@ -41,6 +43,8 @@ class SharedScoring:
     note: str = ""
     undefined: str = ""
     """Why nothing could be fitted, if so."""
+    shifts: np.ndarray | None = None
+    """With a threshold for each group, how far each lies above the shared one."""
 
     @classmethod
     def of(
@@ -64,7 +68,9 @@ class SharedScoring:
         except CannotFit as error:
             return cls(compared, decision.rate, undefined=str(error))
         threshold = fitted.threshold if decision.threshold == "validation" else None
-        return cls(fitted.apply(compared), decision.rate, threshold, fitted.note_for(compared))
+        own = fitted.thresholds_of(compared.group_names)
+        shifts = None if fitted.group_thresholds is None else own - fitted.threshold
+        return cls(fitted.apply(compared), decision.rate, threshold, fitted.note_for(compared), shifts=shifts)
 
     def cuts(self, protocol: str, intervals: bool) -> dict[People, list[Cut]]:
         """What `result` will need counted."""
@@ -83,4 +89,6 @@ class SharedScoring:
             assert isinstance(self.compared, People)
             result = all_pairs(self.compared, self.rate, intervals, self.threshold)
         noted = [replace(score, note=join_notes(score.note, self.note)) for score in result.scores]
-        return Result(noted, result.arrays)
+        if self.shifts is None or "threshold" not in result.arrays:
+            return Result(noted, result.arrays)
+        return Result(noted, result.arrays | {"group_thresholds": result.arrays["threshold"] + self.shifts})

@@ -89,6 +89,7 @@ def spread_of(spread: Spread, terms: Sequence[Term], note: str = "") -> Estimate
         return Estimate(value, note)
     ends = np.array(spread_interval(values_G, moved([rate.student_errors for rate in rates]), measure))
     low, high = np.sort(spread.shown(ends if spread.of == "logarithms" else ends.clip(max=1))).tolist()
-    draws = spread.shown(measure(values_G + moved([rate.deviations for rate in rates])))
+    changes = measure(values_G + moved([rate.deviations for rate in rates])) - measure(values_G)
+    draws = value * (1 + changes) if spread.of == "logarithms" else spread.shown(measure(values_G) + changes)
     identities = min(rate.identities for rate in rates)
     return Estimate(value, note, draws, identities, ends=(min(low, value), max(high, value)))

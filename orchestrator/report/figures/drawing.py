@@ -7,9 +7,11 @@ from functools import partial
 
 import matplotlib
 
-from orchestrator.layout import Figure, FigureKind
+from fairtrain.scores import METRICS
+from orchestrator.layout import ERROR_KINDS, Figure, FigureKind
+from orchestrator.report.audit.rows import rate_scorings, set_name
 from orchestrator.report.columns import Column
-from orchestrator.report.figures import faces, identities, overview, partitions, search
+from orchestrator.report.figures import errors, faces, identities, overview, partitions, search
 from orchestrator.report.figures.picture import Picture
 from orchestrator.report.figures.style import GREY, MOST_ROWS, SETTINGS, Chart, NothingToDraw
 from orchestrator.report.results import Results
@@ -24,6 +26,10 @@ _DECLARED: dict[FigureKind, Callable[[Results, Figure], Chart]] = {
     "group_similarity": identities.group_similarity,
     "inter_similarity": identities.inter_similarity,
     "worst_identities": identities.worst_identities,
+    "det": errors.det,
+    "score_distributions": errors.score_distributions,
+    "threshold_rates": errors.threshold_rates,
+    "fmr_matrix": errors.fmr_matrix,
 }
 
 
@@ -42,7 +48,7 @@ def draw_all(results: Results, columns: list[Column], folder: Objects) -> list[P
                     caption = f"The figure {name} is not drawn: {reason}."
                     pictures.append(Picture(name=name, section=section, caption=caption, drawn=False))
                 continue
-            cut = section != "search" and len(results.rows) > MOST_ROWS
+            cut = section != "search" and kind not in ERROR_KINDS and len(results.rows) > MOST_ROWS
             parts = spec and spec.caption, chart.caption, cut and f"At most {MOST_ROWS} rows are drawn."
             caption = " ".join(part for part in parts if isinstance(part, str) and part)
             pictures.append(Picture(name=name, section=section, caption=caption))
@@ -59,11 +65,28 @@ def _wanted(
         yield "differences", "differences", None, partial(overview.differences, results, columns)
         yield "tradeoff", "tradeoff", None, partial(overview.tradeoff, results, columns)
         yield "curves", "training", None, partial(overview.curves, results)
+    for usual in _error_figures(results, columns):
+        yield usual.kind, "errors", None, partial(_DECLARED[usual.kind], results, usual)
     for record in results.study.searches:
         for draw in (search.history, search.pareto, search.importance):
             yield f"search_{draw.__name__}", "search", None, partial(draw, results, record)
     for spec in results.figures:
         yield spec.kind, "declared", spec, partial(_DECLARED[spec.kind], results, spec)
+
+
+def _error_figures(results: Results, columns: list[Column]) -> list[Figure]:
+    """For each set whose error rates are in the table or rest on enough people, those not declared."""
+    tabled = any(METRICS[column.kind].protocol == "rates" for column in columns)
+    measured = set(results.summary.drop_nulls("identities_low")["metric"])
+    declared = {(spec.kind, spec.set) for spec in results.figures}
+    sets = [
+        set_name(each)
+        for each in rate_scorings(results)
+        if not each[2] and (tabled or f"{each[0]}fmr" in measured)
+    ]
+    return [
+        Figure(kind=kind, set=name) for name in sets for kind in ERROR_KINDS if (kind, name) not in declared
+    ]
 
 
 def _render(chart: Chart, generated: bool) -> tuple[bytes, bytes]:

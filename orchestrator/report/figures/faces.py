@@ -43,9 +43,9 @@ def hard_pairs(results: Results, spec: Figure) -> Chart:
     # Pairs are positions in the chooser's test set, which in another set are other images.
     sets = conditions_by_row(results.study)["", "hard_pairs", ""]
     embeddings = {
-        row: by_seed[seed]["embeddings"]
+        row: by_seed.get(seed, next(iter(by_seed.values())))["embeddings"]
         for row, by_seed in found.items()
-        if seed in by_seed and sets[row] == sets[chooser]
+        if (seed in by_seed or results.finished & {row, chooser}) and sets[row] == sets[chooser]
     }
     codes = np.unique(arrays["group"])
     need(codes, "a pair")

@@ -24,13 +24,15 @@ Arrays = dict[str, np.ndarray]
 _WORST_COUNT = 500
 
 
-def stored_arrays(results: Results, spec: Figure, protocol: str) -> dict[str, dict[int, Arrays]]:
+def stored_arrays(
+    results: Results, spec: Figure, protocol: str, prefix: str = "", first_only: bool = False
+) -> dict[str, dict[int, Arrays]]:
     """A protocol's arrays by row and seed, from the final state, and never from validation."""
     found: dict[str, dict[int, Arrays]] = {row: {} for row in chosen_rows(results, spec.rows)}
     for run in results.study.runs:
-        for link in run.scores if run.row in found else []:
-            plain = link.protocol == protocol and link.split != "validation" and not link.prefix + link.suffix
-            if plain and (arrays := results.arrays(link.key)):
+        for link in run.scores if run.row in found and not (first_only and found[run.row]) else []:
+            wanted = (link.prefix, link.protocol, link.suffix) == (prefix, protocol, "")
+            if wanted and link.split != "validation" and (arrays := results.arrays(link.key)):
                 found[run.row][run.seed] = arrays
     found = {row: by_seed for row, by_seed in found.items() if by_seed}
     need(found, f"stored the {protocol.replace('_', ' ')} data for it")

@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from fairtrain.scores import ALL, AVG, METRICS, STD
 from orchestrator.layout import Figure
-from orchestrator.report.columns import Column, column_of, headline, unfairness
+from orchestrator.messages import VALIDATION
+from orchestrator.report.columns import Column, accuracy, column_of, headline, unfairness
 from orchestrator.report.comparison import UNLIKE, differences_in, unlike_rows
 from orchestrator.report.figures.style import (
     COLOURS,
@@ -25,8 +27,7 @@ from orchestrator.report.figures.style import (
     point_style,
     wrap,
 )
-from orchestrator.report.results import Results
-from orchestrator.report.statistics import ALPHA
+from orchestrator.report.results import Results, scalars
 
 Points = Callable[[dict[str, Any]], Iterable[tuple[float, float]]]
 
@@ -45,24 +46,31 @@ def differences(results: Results, columns: list[Column]) -> Chart:
         ax.axvline(0, color=GREY, linewidth=0.7)
         for y, row in enumerate(rows):
             for d in by_row.get(row, []):
-                if d["low"] is not None:
-                    ax.plot([d["low"] * column.scale, d["high"] * column.scale], [y, y], color=COLOURS[0])
-                face = COLOURS[0] if d["p_holm"] is not None and d["p_holm"] < ALPHA else "white"
+                ends = (
+                    [d[key] for key in ("identity_low", "identity_high")]
+                    if results.is_seedless(row)
+                    else [d["low"], d["high"]]
+                )
+                if None not in ends:
+                    ax.plot(np.multiply(ends, column.scale), [y, y], color=COLOURS[0])
+                face = COLOURS[0] if d["resolved"] else "white"
                 ax.plot(d["mean"] * column.scale, y, "o", color=COLOURS[0], markerfacecolor=face)
         ax.set_title(wrap(column.title, 36))
         ax.set_xlabel(f"Difference ({'higher' if column.higher_is_better else 'lower'} is better)")
         ax.xaxis.set_major_locator(MaxNLocator(4))
     axes[0].set_yticks(range(len(rows)), labels)
     axes[0].set_ylim(len(rows) - 0.5, -0.5)
-    return Chart(
-        figure,
-        f"Each row minus {results.rows[0]}, paired by seed, with 95% intervals. A filled point is resolved "
-        "after Holm's correction.",
-    )
+    seedless = [results.is_seedless(row) for row in rows]
+    how = "paired by seed, with 95% intervals. A filled point is resolved after Holm's correction."
+    if all(seedless):
+        how = "with 95% intervals over test people. A filled point's interval excludes 0."
+    elif any(seedless):
+        how += " A finished model's interval is over test people, and is not corrected."
+    return Chart(figure, f"Each row minus {results.rows[0]}, {how}")
 
 
 def tradeoff(results: Results, columns: list[Column]) -> Chart:
-    both = [column for column in headline(columns) if column.higher_is_better][:1] + unfairness(columns)
+    both = accuracy(columns) + unfairness(columns)
     need(both[1:], "both an accuracy and a spread over groups")
     xs, ys = (_levels(results, column) for column in both)
     apart = unlike_rows(results, both)
@@ -76,10 +84,13 @@ def tradeoff(results: Results, columns: list[Column]) -> Chart:
         entries[row] = ax.errorbar(x, y, y_spread, x_spread, linestyle="", elinewidth=0.6, **style).lines[0]
     ax.set(xlabel=both[0].title, ylabel=wrap(both[1].title, 40))
     legend(figure, entries)
+    side = "right" if both[0].higher_is_better else "left"
+    corner = f"{'upper' if both[1].higher_is_better else 'lower'} {side}"
     return Chart(
         figure,
-        "Accuracy against fairness on the test set: lower right is better. Bars are one standard deviation "
-        "over seeds." + (f" Rows {UNLIKE} are left out." if apart else ""),
+        f"Accuracy against fairness on the test set: {corner} is better."
+        + (" Bars are one standard deviation over seeds." if set(rows) - results.finished else "")
+        + (f" Rows {UNLIKE} are left out." if apart else ""),
     )
 
 
@@ -113,13 +124,40 @@ def sweep(results: Results, spec: Figure) -> Chart:
 
 
 def curves(results: Results) -> Chart:
-    figure, (ax,) = panels()
-    legend(figure, _mean_curves(results, chosen_rows(results), ax, _loss, "a training history"))
+    rows, validated = chosen_rows(results), _validated(results)
+    figure, (ax, *others) = panels(1 + len(validated), 3)
+    legend(figure, _mean_curves(results, rows, ax, _loss, "a training history"))
     ax.set(xlabel="Epochs trained", ylabel="Training loss")
-    return Chart(
-        figure,
-        "Training loss, averaged over seeds. Levels are comparable only between rows with the same loss.",
+    for ax, (name, column) in zip(others, validated.items(), strict=True):
+        _mean_curves(results, rows, ax, partial(_logged, name, column.scale), "validation scores")
+        unit = METRICS[column.kind].unit
+        ax.set(xlabel="Epochs trained", ylabel=f"Validation {column.name}" + (f" ({unit})" if unit else ""))
+    what = (
+        "Training loss and validation scores, averaged over seeds. Losses"
+        if validated
+        else "Training loss, averaged over seeds. Levels"
     )
+    return Chart(figure, f"{what} are comparable only between rows with the same loss.")
+
+
+def _validated(results: Results) -> dict[str, Column]:
+    """The first metric that was logged on the validation people: its level, and its spread over groups."""
+    rows = chosen_rows(results)
+    logged = {
+        name: None
+        for run in results.study.runs
+        if run.row in rows
+        for entry in results.history(run)
+        for name in scalars(entry)
+    }
+    metric = next((name.split("/")[1] for name in logged if name.startswith(VALIDATION)), None)
+    present = [group for group in (AVG, ALL, STD) if f"{VALIDATION}{metric}/{group}" in logged]
+    groups = [group for group in present if group != ALL or AVG not in present]
+    return {f"{VALIDATION}{metric}/{group}": Column(str(metric), group, "") for group in groups}
+
+
+def _logged(name: str, scale: float, entry: dict[str, Any]) -> list[tuple[float, float]]:
+    return [] if entry.get(name) is None else [(entry["epoch"] + 1, entry[name] * scale)]
 
 
 def epsilon(results: Results, spec: Figure) -> Chart:
