@@ -173,7 +173,7 @@ def test_a_search_on_fairness_fits_its_remedy_on_other_people_than_it_scores(tmp
 
 
 BLIND = """
-from fairtrain.models import MODELS
+from fairtrain.registry import MODELS
 
 
 @MODELS.register("blind")
