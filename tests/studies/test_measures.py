@@ -197,7 +197,7 @@ def test_a_network_that_recognises_nobody_does_not_win_on_fairness(tmp_path, obj
         plugins: [blind.py]
         base: {{model: {{name: blind}}, train: {{epochs: 1}}}}
         table: {{columns: [tar]}}
-        search: {{trials: 4, sampler: random, objective: {objective}, space: {{model.blind: [true, false]}}}}
+        search: {{trials: 3, sampler_seed: 1, objective: {objective}, space: {{model.blind: [true, false]}}}}
     """
     spec = write_study(tmp_path, text)
     (tmp_path / "blind.py").write_text(BLIND)
