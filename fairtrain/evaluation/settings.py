@@ -34,6 +34,13 @@ class EvalSettings(Settings):
     def _canonical(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(str(MetricName.parse(name)) for name in names)
 
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _known_people(cls, value: object) -> object:
+        if isinstance(value, str) and value not in ("test", "validation"):
+            raise ValueError("must be a cosine, such as 0.35, or test or validation")
+        return value
+
     @model_validator(mode="after")
     def _remedy_sets_the_threshold(self) -> Self:
         if self.remedy and isinstance(self.threshold, float):

@@ -71,6 +71,6 @@ def _by_seed(results: "Results", row: str, scoring: Scoring) -> dict[int, Estima
     for seed, key in results.scored.get((row, scoring), {}).items():
         scores = [score for score in results.records[key].scores if score.value is not None]
         resampled = unpack(results.arrays(key)) if any(score.low is not None for score in scores) else {}
-        plain = {(score.metric, score.group): Estimate(score.value) for score in scores}
-        found[seed] = plain | resampled
+        values = {(score.metric, score.group): score.value for score in scores}
+        found[seed] = {key: resampled.get(key) or Estimate(value) for key, value in values.items()}
     return found

@@ -127,6 +127,7 @@ def test_rows_share_the_scores_that_their_settings_do_not_change(audit):
         ("{remedy: faircal}", "eval.remedy is fitted on validation people, and there are none"),
         ("{remedy: faircal, threshold: 0.3}", "must be validation or test"),
         ("{threshold: 30}", "eval.threshold"),
+        ("{threshold: valid}", "or test or validation"),
         ("{threshold: true}", "eval.threshold"),
         ("{clusters: 5}", "eval.remedy is not faircal"),
     ],
@@ -139,11 +140,17 @@ def test_a_setting_that_cannot_work_is_refused(tmp_path, capsys, settings, messa
     assert message in " ".join("".join(capsys.readouterr()).split())
 
 
+def test_a_finished_model_cannot_be_searched(tmp_path, capsys):
+    spec = write_study(tmp_path, "base: {train: {epochs: 0}}\nsearch: {space: {model.width: [4, 8]}}")
+    assert debug_run(spec, tmp_path / "out") == 2 and "nothing to search" in "".join(capsys.readouterr())
+
+
 def test_a_trained_study_keeps_its_table_and_gains_the_error_rates(tmp_path):
     spec = write_study(tmp_path, "base: {train: {epochs: 1}}")
     assert debug_run(spec, tmp_path / "out") == 0
     table, page = ((tmp_path / "out/study" / name).read_text() for name in ("table.md", "report.html"))
     assert "TAR at FAR" in table and "FMR" not in table
+    assert "Training loss and validation scores" in page
     assert page.index("FMR (") < page.index("FNMR (") < page.index("FPR ratio")
 
 

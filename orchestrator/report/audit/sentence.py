@@ -79,6 +79,6 @@ def _share(metric: str, rate: float) -> str:
     """Words that come before "pairs"."""
     if rate == 0:
         return "none of the"
-    if metric == "fmr" and rate <= 0.01:
+    if metric == "fmr" and rate <= 0.2:
         return f"1 in {float(f'{1 / rate:.2g}'):,.0f}"
     return f"{100 * rate:.1f}% of" if rate >= 0.01 else f"{100 * rate:.2g}% of"

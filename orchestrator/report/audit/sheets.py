@@ -1,11 +1,12 @@
 """The page's tables of error rates: by group with their counts, how unequal they are, and the thresholds."""
 
+from itertools import takewhile
 from statistics import fmean
 
 import numpy as np
 import polars as pl
 
-from fairtrain.scores import ALL, METRICS
+from fairtrain.scores import ALL, FEW_PAIRS, METRICS
 from orchestrator.report.audit.rows import given_threshold, rate_scorings, set_name, threshold_origin
 from orchestrator.report.columns import metric_label, scientific
 from orchestrator.report.comparability import Scoring, conditions_by_row
@@ -13,7 +14,7 @@ from orchestrator.report.results import Results
 from orchestrator.report.sheet import MISSING, Cell, Heading, Sheet, listing, number
 
 MOST_ROWS = 12
-MOST_GAPS = 40
+MOST_GAPS = 30
 _INEQUITY = [
     *(
         f"{rate}_{spread}"
@@ -76,16 +77,14 @@ class _Errors:
         return Cell(value, below=interval)
 
     def _reasons(self, metrics: list[str]) -> list[str]:
-        """Why values are missing."""
+        """Why values are missing, or rest on too few pairs."""
         chosen = pl.col("metric").is_in([self._full(metric) for metric in metrics]) & pl.col("row").is_in(
             self.names
         )
-        missing = self.results.scores.filter(chosen, pl.col("value").is_null(), split="test")
+        doubtful = pl.col("value").is_null() | (pl.col("note").str.contains(FEW_PAIRS, literal=True))
+        missing = self.results.scores.filter(chosen, doubtful, split="test")
         reasons = missing.group_by("note", maintain_order=True).agg(pl.col("row").unique(maintain_order=True))
-        return [
-            f"Missing for {listing(rows, separator='; ')}: {note}"
-            for note, rows in reasons.head(6).iter_rows()
-        ]
+        return [f"{listing(rows, separator='; ')}: {note}" for note, rows in reasons.head(6).iter_rows()]
 
     def by_group(self) -> Sheet:
         lines = []
@@ -150,7 +149,8 @@ class _Errors:
             texts = _with_interval(metrics[name], mean, low, high, sign="+")
             found.setdefault((row, f"{group} − {other}"), {})[metrics[name]] = texts
         lines, before = [], None
-        for (row, groups), own in list(found.items())[:MOST_GAPS]:
+        first_cut = list(found)[MOST_GAPS][0] if len(found) > MOST_GAPS else None
+        for (row, groups), own in takewhile(lambda line: line[0][0] != first_cut, found.items()):
             cells = [
                 groups,
                 *(text for metric in metrics.values() for text in own.get(metric, (MISSING, ""))),

@@ -253,7 +253,7 @@ def fmr_matrix(results: Results, spec: Figure) -> Chart:
         ax.set_title(f"{wrap(row, 28)}\n{metric_label('fmr')}")
     caption = (
         "The false match rate between people of each two groups. Grey cells have too few false matches to "
-        "measure, and give an upper bound. A dash means no pairs."
+        "measure, and give an upper bound that counts each two people once. A dash means no pairs."
     )
     return Chart(figure, caption + remarks + mark_if_unlike(figure, results, f"{spec.prefix}fmr", runs))
 
