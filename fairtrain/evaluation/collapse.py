@@ -6,6 +6,7 @@ import numpy as np
 
 from fairtrain.data.faceset import Pairs
 from fairtrain.evaluation.counting.cosines import cosine_matrix, cosines, unit_rows
+from fairtrain.evaluation.counting.threads import torch_threads
 from fairtrain.evaluation.counting.threshold import FEW_FALSE_ACCEPTS, missing_pairs
 from fairtrain.evaluation.people import People
 from fairtrain.evaluation.results import Result, join_notes
@@ -28,6 +29,7 @@ def no_shared_threshold(people: People) -> str:
     return missing_pairs(1, people.impostor_total) or collapsed(people).get(ALL, "")
 
 
+@torch_threads()
 def _collapsed(people: People) -> dict[str, str]:
     everyone = _sample(np.arange(len(people.labels)))
     groups = [

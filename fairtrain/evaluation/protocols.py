@@ -16,6 +16,7 @@ from fairtrain.evaluation.audit.listed import Listed
 from fairtrain.evaluation.audit.shared import Decision, SharedScoring
 from fairtrain.evaluation.collapse import without_collapsed_lists
 from fairtrain.evaluation.counting.survey import Cut, survey
+from fairtrain.evaluation.counting.threads import torch_threads
 from fairtrain.evaluation.hard_pairs import hard_pairs
 from fairtrain.evaluation.pairs import pair_accuracy
 from fairtrain.evaluation.people import MAX_GROUPS, People
@@ -86,6 +87,7 @@ class Evaluation:
         return Decision(self.rate or 0.0, self.threshold, self.remedy, self.clusters, self.halves)
 
 
+@torch_threads()
 def evaluate(
     network: Any,
     faces: FaceSet,

@@ -20,6 +20,7 @@ from fairtrain.evaluation.counting.scanning import (
     histogram,
     impostor_tiles,
 )
+from fairtrain.evaluation.counting.threads import torch_threads
 from fairtrain.evaluation.counting.threshold import (
     FEW_FALSE_ACCEPTS,
     TIE,
@@ -55,6 +56,7 @@ class Cut:
         return cls(ALL, None, check_threshold(threshold / unit), intervals)
 
 
+@torch_threads()
 def survey(people: People, cuts: Iterable[Cut]) -> list[Accepts]:
     """What each cut accepts. Its pairs must include an impostor pair and, for equal error, a genuine one.
 
