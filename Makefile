@@ -38,7 +38,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(VENV)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	for topic in training evaluation data report store scheduler study estimate faults; do \
+	for topic in training evaluation audit coverage data report store scheduler study estimate faults; do \
 		$(SANDBOX) $(VENV)/python -m benchmarks.$$topic $(BENCH) || exit; \
 	done
 

@@ -4,25 +4,26 @@ An image's values are divided by a power of two and rounded to float16, whether 
 them. So the cache's state has no say in a result.
 """
 
-import os
-from collections.abc import Callable
-from functools import cached_property, partial
+from contextvars import ContextVar
+from functools import cache, cached_property, partial
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fairtrain.data.cache import UnwritableCacheError, cached, digest, make_room, room_for
+from fairtrain.data.cache import digest, kept
 from fairtrain.data.faceset import FaceSet
-from fairtrain.data.loading import inference_batch_size
+from fairtrain.data.loading import batches, inference_batch_size
 from fairtrain.data.views import Views
-from fairtrain.errors import InputError
 from fairtrain.models.staged import StagedModel
 
-KIND = "frozen"
-LIMIT_VARIABLE, DEFAULT_LIMIT_GB = "FAIRTRAIN_FROZEN_GB", 16
 LEAST_PART, MOST_PARTS = 256, 128  # images in a file, and files for all views. Each holds a descriptor open
+AFTER_FROZEN = {"weights", "pretrained", "embedding_size", "head", "head_channels", "dropout", "drop_path"}
+model_code: ContextVar[str] = ContextVar("model_code", default="")
+"""A hash of the model's code, where the caller has one. Without it, edits show only in a sample's output."""
+MOST_BATCH = 64
 TOP_EXPONENT = 15  # float16's largest
 
 
@@ -77,9 +78,8 @@ class FrozenOutput:
 
     @cached_property
     def _sample(self) -> Tensor:
-        """The output for a fixed image, which stands for the code and the settings that make it."""
-        size = self.model.input_size
-        return self._encode(torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0)) * 2 - 1)
+        """The output for the set's first image, which stands for the code that makes it."""
+        return self._encode(next(batches(self.faces, [np.zeros(1, int)], self.model.input_size, self.device)))
 
     @property
     def _width(self) -> int:
@@ -92,30 +92,31 @@ class FrozenOutput:
             for module in self.model.frozen_modules()
             for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False))
         ]
-        return digest(self.faces.fingerprint, _packed(self._sample), self._part, *weights)
+        settings = self.model.settings.model_dump(exclude=AFTER_FROZEN)
+        code = model_code.get(), _versions(), _packed(self._sample)
+        return digest(self.faces.fingerprint, self._part, settings, *code, *weights)
 
     def _keep(self, view: int) -> dict[int, np.ndarray]:
         """By number, the parts of the set that there is room for, mapped from the cache."""
-        share = _room() // (len(self.views) + 2)  # the validation and test sets need room too
-        count = min(len(self.faces), share // (2 * self._width))
-        numbers = -(-count // self._part) if count == len(self.faces) else count // self._part
-        parts = {}
+        parts, full = {}, False
         # Processes that start together take the parts in different orders, and so divide the work.
-        for number in np.random.default_rng().permutation(numbers).tolist():
+        for number in np.random.default_rng().permutation(-(-len(self.faces) // self._part)).tolist():
             indices = np.arange(number * self._part, min((number + 1) * self._part, len(self.faces)))
-            compute = partial(self._compute, indices, np.full(len(indices), view))
+            compute = None if full else partial(self._compute, indices, np.full(len(indices), view))
             key = digest(self._key, self.views.key(view), number)
-            if (kept := keep(key, 2 * self._width * len(indices), compute)) is not None:
-                parts[number] = kept
+            if (part := kept(key, 2 * self._width * len(indices), compute)) is None:
+                full = True
+            else:
+                parts[number] = part
         return parts
 
     def _compute(self, indices: np.ndarray, views: np.ndarray) -> np.ndarray:
         size = self.model.input_size
-        cuts = range(0, len(indices), inference_batch_size(size, self.device))[1:]
-        images = self.views.load(
-            self.faces, np.split(indices, cuts), np.split(views, cuts), size, self.device
-        )
-        return np.concatenate([_packed(self._encode(batch)) for batch in images])
+        step = min(MOST_BATCH, inference_batch_size(size, self.device))
+        # Kernels round by the batch's size, so a short batch is filled up.
+        batched = (list(np.resize(each, (-(-len(each) // step), step))) for each in (indices, views))
+        images = self.views.load(self.faces, next(batched), next(batched), size, self.device)
+        return np.concatenate([_packed(self._encode(batch)) for batch in images])[: len(indices)]
 
     @torch.no_grad()
     def _encode(self, images: Tensor) -> Tensor:
@@ -123,29 +124,13 @@ class FrozenOutput:
             return self.model.encode_frozen(images.to(self.device, memory_format=torch.channels_last))
 
 
+@cache
+def _versions() -> list[str]:
+    return [version(name) for name in ("torch", "timm", "kornia", "pillow")]
+
+
 def _packed(output: Tensor) -> np.ndarray:
     """A float16 row for each image: its exponent, and then its values, channels-last."""
     values = output.movedim(1, -1).flatten(1)
     exponents = (values.abs().amax(1, keepdim=True).frexp().exponent - TOP_EXPONENT).clamp_min(-100)
     return torch.cat([exponents, values * torch.exp2(-exponents)], 1).half().cpu().numpy()
-
-
-def keep(key: str, size: int, compute: Callable[[], np.ndarray]) -> np.ndarray | None:
-    """An array of that many bytes, mapped from the cache. None if it cannot be kept there."""
-
-    def build() -> dict[str, np.ndarray]:
-        make_room(KIND, _room() - size)
-        return {"rows": compute()}
-
-    try:
-        return cached(KIND, key, build)["rows"] if size <= _room() else None
-    except UnwritableCacheError:
-        return None
-
-
-def _room() -> int:
-    text = os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT_GB
-    try:
-        return room_for(KIND, max(0, int(float(text) * 1e9)))
-    except (ValueError, OverflowError):
-        raise InputError(f'{LIMIT_VARIABLE} is "{text}", and must be a number of gigabytes.') from None

@@ -12,7 +12,6 @@ import xxhash
 from pydantic import ValidationError
 
 from fairtrain.errors import InputError, suggest
-from fairtrain.models.build import STARTING_POINT
 from fairtrain.models.export import export_onnx, export_state_dict
 from fairtrain.training.settings import Setup, TrainSettings
 from fairtrain.training.trainer import restore_network
@@ -64,7 +63,7 @@ def find_run(study: StudyRecord, row: str | None, seed: int | None) -> RunRecord
 
 def export_network(store: Store, study: StudyRecord, run: RunRecord, kind: str) -> bytes:
     """The very network that the run's scores come from, as `weights` or `onnx`."""
-    if not run.seeded:
+    if not run.epochs:
         raise InputError(f'The row "{run.row}" was scored as it is, so it has no trained network to export.')
     store.verify([run])
     weights = store.weights(run)[run.state]
@@ -117,9 +116,10 @@ def _settings(section: str, values: dict[str, Any]) -> Any:
     """The plugin that trained the state may be from before an accepted edit gave it further settings."""
     kind = COMPONENTS[section].get(values["name"])
     known = kind.Settings.model_fields if kind else values
+    dropped = getattr(kind and kind.Settings, "starting_point", ())
     try:  # the starting weights play no part now, and their file may be gone
         return COMPONENTS[section].settings(
-            **{key: value for key, value in values.items() if key in known and key not in STARTING_POINT}
+            **{key: value for key, value in values.items() if key in known and key not in dropped}
         )
     except ValidationError as error:
         problem = error.errors()[0]

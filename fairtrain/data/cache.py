@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -15,6 +16,9 @@ import xxhash
 from fairtrain.errors import InputError
 
 Arrays = dict[str, np.ndarray]
+BOUNDED = "features"
+LIMIT_VARIABLE, DEFAULT_LIMIT_GB = "FAIRTRAIN_CACHE_GB", 16
+SECONDS_IN_USE = 600
 
 
 class UnwritableCacheError(InputError):
@@ -52,7 +56,7 @@ def cached(kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
     folder = root / f"{kind}-{digest(key, _code_version())}"
     if (arrays := _load(folder)) is not None:
         with suppress(OSError):
-            os.utime(folder)  # for `make_room`
+            os.utime(folder)  # the time of its last use
         return arrays
     draft = folder.with_suffix(f".{uuid4().hex}")
     try:
@@ -76,31 +80,53 @@ def cached(kind: str, key: str, build: Callable[[], Arrays]) -> Arrays:
     return _load(folder) or built
 
 
-def room_for(kind: str, limit: int) -> int:
-    """The bytes that entries of a kind may take: at most `limit`, and half of what the disk has for them."""
-    place = next(each for each in (cache_folder(), *cache_folder().absolute().parents) if each.exists())
-    if (free := shutil.disk_usage(place).free) > 2 * limit:
-        return limit
-    return min(limit, (free + sum(size for _, size, _ in _entries(kind))) // 2)
+def kept(key: str, size: int, compute: Callable[[], np.ndarray] | None) -> np.ndarray | None:
+    """An array of that many bytes that can be computed again, in the part of the cache that is bounded.
+
+    None if it is not there, and there is no room for it or no way to compute it.
+    """
+
+    def build() -> Arrays:
+        if compute is None or not _make_room(size):
+            raise UnwritableCacheError
+        return {"rows": compute()}
+
+    try:
+        return cached(BOUNDED, key, build)["rows"]
+    except UnwritableCacheError:
+        return None
 
 
-def make_room(kind: str, limit: int) -> None:
-    """Delete the entries that were used longest ago, down to `limit` bytes. Their readers can read on."""
-    entries = _entries(kind)
-    total = sum(size for _, size, _ in entries)
-    for _, size, folder in sorted(entries):
-        if total > limit:
-            shutil.rmtree(folder, ignore_errors=True)
-            total -= size
+def _make_room(size: int) -> bool:
+    """Delete the entries that were used longest ago. Those in use stay, or a large set would churn."""
+    entries = sorted(_entries(BOUNDED))
+    total = sum(each for _, each, _ in entries)
+    excess = total + size - min(_limit_bytes(), (shutil.disk_usage(cache_folder()).free + total) // 2)
+    idle = [entry for entry in entries if entry[0] < time.time() - SECONDS_IN_USE]
+    if excess > sum(each for _, each, _ in idle):
+        return False
+    for _, each, folder in idle:
+        if excess > 0:
+            shutil.rmtree(folder, ignore_errors=True)  # its readers can read on
+            excess -= each
+    return True
 
 
-def _entries(kind: str) -> list[tuple[int, int, Path]]:
+def _limit_bytes() -> int:
+    text = os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT_GB
+    try:
+        return int(float(text) * 1e9)
+    except (ValueError, OverflowError):
+        raise InputError(f'{LIMIT_VARIABLE} is "{text}", and must be a number of gigabytes.') from None
+
+
+def _entries(kind: str) -> list[tuple[float, int, Path]]:
     """The time of last use, the size and the folder of each."""
     found = []
     for folder in cache_folder().glob(f"{kind}-*"):
         with suppress(OSError):  # another process has just deleted it
             size = sum(file.stat().st_size for file in folder.iterdir())
-            found.append((folder.stat().st_mtime_ns, size, folder))
+            found.append((folder.stat().st_mtime, size, folder))
     return found
 
 

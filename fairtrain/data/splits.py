@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairtrain.data.faceset import FaceSet
+from fairtrain.data.faceset import CROSSED, FaceSet
 from fairtrain.data.generated import generate
 from fairtrain.data.holdout import cap_images, divide, equal_groups
 from fairtrain.data.overlap import aliases, shared_people
@@ -92,6 +92,8 @@ class Splits:
         own = settings.set_settings(name)
         if isinstance(own, FileSet):
             faces = self._grouped(self._whole(name), own.group)
+            if settings.group and not (own.group or self._shared_group(faces)):
+                faces = self._lacking_group(faces)
             return equal_groups(faces, settings.draw_seed) if own.equal_groups else faces
         if isinstance(own, GeneratedSet):
             faces = generate(settings if isinstance(settings, GeneratedData) else GeneratedData(), own.kind)
@@ -109,6 +111,18 @@ class Splits:
 
     def _grouped(self, faces: FaceSet, own: str | Sequence[str] | None = None) -> FaceSet:
         return with_group(faces, own or self._shared_group(faces) or default_group(faces))
+
+    def _lacking_group(self, faces: FaceSet) -> FaceSet:
+        """A set may lack `data.group`, as long as some other set has it."""
+        group = self.settings.group
+        if isinstance(self.settings, FileData) and not any(
+            map(self._shared_group, map(self._whole, self._given))
+        ):
+            with_group(self._source if self.settings.source else faces, group)  # raises if that lacks it
+        wanted = CROSSED.join(group_parts(group))
+        return faces.noting(
+            *[f'The set has no "{wanted}", so its group is "{faces.group}".'] * bool(faces.group)
+        )
 
     def _shared_group(self, faces: FaceSet) -> str | Sequence[str] | None:
         group = self.settings.group

@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
+from textwrap import shorten
 from typing import Annotated, Any
 
 import torch
@@ -53,6 +54,8 @@ class Timm(HeadedModel, StagedModel):
         drop_path: float = Field(0.0, ge=0, lt=1)
         """The rate of stochastic depth."""
 
+        starting_point = ("weights", "pretrained")
+
         def idle(self) -> dict[str, str]:
             idle = {"pretrained": "weights is set"} if self.weights else {}
             return idle | ({"drop_path": "all stages are frozen"} if self.frozen_stages == "all" else {})
@@ -85,7 +88,7 @@ class Timm(HeadedModel, StagedModel):
             source = f" from {settings.pretrained}" if isinstance(settings.pretrained, Path) else ""
             raise InputError(
                 f"timm cannot build {settings.architecture}{source} as a backbone for images of side "
-                f"{self.input_size}: {str(error).splitlines()[0] if str(error) else type(error).__name__}"
+                f"{self.input_size}: {shorten(str(error), 240) or type(error).__name__}"
             ) from error
         side = -(-self._side // settings.pool)
         self.narrow: nn.Module = nn.Identity()
@@ -126,28 +129,36 @@ class Timm(HeadedModel, StagedModel):
     def _freeze_stages(self, stages: list[str], image: Tensor) -> None:
         count = self.count_frozen(len(stages))
         self._boundary = self._layout = ""
-        if count == len(stages):
-            self.divide([self.backbone], [])
-        elif count:
+        self._later: list[str] = []
+        if 0 < count < len(stages):
+            names = {module: name for name, module in self.backbone.named_modules()}
             # Some of timm's wrappers join the parts of a name with an underscore.
-            names = {name.replace(".", "_"): name for name, _ in self.backbone.named_modules()}
+            joined = {name.replace(".", "_"): name for name in names.values()}
             try:
-                self._boundary = names[stages[count - 1].replace(".", "_")]
+                self._boundary = joined[stages[count - 1].replace(".", "_")]
                 layer = self.backbone.get_submodule(self._boundary)
-                self.divide([self.backbone], layers_after(self._feature_map, self.backbone, layer, image))
+                self._later = [
+                    names[each] for each in layers_after(self._feature_map, self.backbone, layer, image)
+                ]
             except LookupError as error:
                 raise InputError(
                     f"timm does not say where the stages of {self.settings.architecture} end, so "
                     "model.frozen_stages must be 0 or all."
                 ) from error
             self._layout = self._matching_layout(image)
+        self._frozen_count = count
+        self.fix_weights()
+
+    def parts(self) -> tuple[list[nn.Module], list[nn.Module]]:
+        later = list(map(self.backbone.get_submodule, self._later))
+        return ([self.backbone], later) if self.settings.frozen_stages else ([], [self.backbone])
 
     def _matching_layout(self, image: Tensor) -> str:
         """That of the trained layers' output. There is none if they need more than the frozen ones give."""
         expected = self.eval()._feature_map(image)
         for layout in LAYOUTS:
             with suppress(*_MISFITS):
-                found = self._as_map(in_turn(self._trained, self.encode_frozen(image)), layout)
+                found = self._as_map(in_turn(self.parts()[1], self.encode_frozen(image)), layout)
                 if found.shape == expected.shape and torch.allclose(found, expected):
                     return layout
         return ""
@@ -191,7 +202,7 @@ class Timm(HeadedModel, StagedModel):
     def encode_trained(self, hidden: Tensor) -> Tensor:
         if not self._boundary:
             return hidden
-        return self._pooled(self._as_map(in_turn(self._trained, hidden), self._layout))
+        return self._pooled(self._as_map(in_turn(self.parts()[1], hidden), self._layout))
 
     def no_weight_decay(self) -> set[str]:
         return {f"backbone.{name}" for name in getattr(self.backbone, "no_weight_decay", set)()}

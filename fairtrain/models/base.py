@@ -1,13 +1,21 @@
 """What every embedding network provides."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from fairtrain.registry import ComponentSettings
 from fairtrain.settings import InputPath
+
+
+def to_channels_last(network: nn.Module) -> None:
+    """Lay out the convolutions' weights as batches are. `Module.to` fails on a network with 5-D ones."""
+    for weights in network.parameters():
+        if weights.dim() == 4:
+            weights.data = weights.data.to(memory_format=torch.channels_last)
 
 
 class Model(nn.Module):
@@ -20,6 +28,9 @@ class Model(nn.Module):
         """Length of an embedding."""
         weights: InputPath | None = None
         """A checkpoint of the same network to start from, in place of random weights."""
+
+        starting_point: ClassVar[tuple[str, ...]] = ("weights",)
+        """The settings that say what training starts from. A trained network is built without them."""
 
         def pretrained_file(self) -> Path | None:
             """The file that a setting `pretrained` stands for, fetched if need be."""

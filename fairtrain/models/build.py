@@ -1,14 +1,10 @@
 """From a model's settings to the network."""
 
-from pathlib import Path
 from typing import Any
 
 from fairtrain.models.base import Model
 from fairtrain.models.weights import read_weights
 from fairtrain.registry import MODELS
-
-STARTING_POINT = ("weights", "pretrained")
-"""The settings that say what training starts from. A trained network is built without them."""
 
 
 def build_model(settings: Any) -> Model:
@@ -17,12 +13,13 @@ def build_model(settings: Any) -> Model:
         settings = settings.model_copy(update={"pretrained": file})
     model = MODELS[settings.name](settings)
     if settings.weights is not None:
-        shape = ", ".join(f"{key}: {value}" for key, value in settings if key not in STARTING_POINT)
+        shape = ", ".join(f"{key}: {value}" for key, value in settings if key not in settings.starting_point)
         read_weights(settings.weights).load_into(model, f"the model {{{shape}}}")
     return model
 
 
 def build_blank(settings: Any) -> Model:
     """The network for a state that is about to be loaded. No file is read."""
-    blank = {"pretrained": False} if isinstance(getattr(settings, "pretrained", None), Path) else {}
-    return MODELS[settings.name](settings.model_copy(update=blank))
+    fields = type(settings).model_fields
+    defaults = {key: fields[key].default for key in settings.starting_point}
+    return MODELS[settings.name](settings.model_copy(update=defaults))

@@ -11,8 +11,8 @@ import torch
 
 from fairtrain.methods.suppression import Suppressed
 from fairtrain.models.base import Model
-from fairtrain.models.build import STARTING_POINT
 from fairtrain.models.onnx import PRODUCER
+from fairtrain.models.staged import StagedModel
 from fairtrain.models.weights import METADATA_KEY
 
 
@@ -24,7 +24,8 @@ def export_state_dict(network: torch.nn.Module, path: Path | str) -> None:
     tensors = model.state_dict() | added
     state: Any = OrderedDict((key, tensor.cpu().contiguous()) for key, tensor in tensors.items())
     if isinstance(model, Model):
-        settings = model.settings.model_dump(mode="json", exclude={*STARTING_POINT, "frozen_stages"})
+        dropped = {*model.settings.starting_point, *["frozen_stages"] * isinstance(model, StagedModel)}
+        settings = model.settings.model_dump(mode="json", exclude=dropped)
         # torch keeps this attribute beside the keys, so the settings travel without upsetting a strict load.
         state._metadata = {METADATA_KEY: _without_folders(settings)}
     torch.save(state, path)

@@ -54,15 +54,15 @@ class Embeddings(nn.Module):
     def __init__(self, settings: Settings, splits: Splits, names: Collection[str]) -> None:
         """Checks the files of the named sets."""
         super().__init__()
-        known = splits.origins()
-        for name in settings.embeddings.keys() - known.values():
+        known, files = splits.origins(), embedding_files(settings, splits)
+        for name in files.keys() - known.values():
             raise InputError(f'model.embeddings names the set "{name}". {suggest(name, known.values())}')
         self._files: dict[FaceSet, Path] = {}
         for name in names:
             faces = splits.named(name)
-            if known[name] not in settings.embeddings:
+            if known[name] not in files:
                 raise InputError(f"model.embeddings.{known[name]} is needed, to score the {name} set.")
-            self._files[faces] = settings.embeddings[known[name]]
+            self._files[faces] = files[known[name]]
         widths = {self._matrix(faces).shape[1] for faces in self._files}
         if len(widths) > 1:
             raise InputError(
@@ -96,11 +96,23 @@ class Embeddings(nn.Module):
         return matrix
 
 
-def open_finished(settings: Any, splits: Splits, names: Collection[str]) -> nn.Module:
+def embedding_files(settings: Any, splits: Splits) -> dict[str, Path]:
+    """By the set that is read. A lone file for a test split is that of the whole source."""
+    files = dict(settings.embeddings)
+    return {splits.origins()["test"]: files["test"]} if files.keys() == {"test"} else files
+
+
+def is_untrained(settings: Any) -> bool:
+    """Whether a model that is only scored has random weights. A plugin may load its own."""
+    ours = MODELS[settings.name].__module__.startswith("fairtrain.")
+    return ours and settings.name not in (CHECKPOINT, EMBEDDINGS) and not settings.weights
+
+
+def open_finished(settings: Any, splits: Splits, names: Collection[str], seed: int = 0) -> nn.Module:
     """What scores the named sets for a row that trains nothing, on the CPU and in evaluation mode."""
     if settings.name == EMBEDDINGS:
         return Embeddings(settings, splits, names)
     if settings.name == CHECKPOINT:
         return load_checkpoint(settings.weights, settings.input_size, settings.channels, settings.pixel_range)
-    with initialising(stream(0, "model")):
+    with initialising(stream(seed, "model")):
         return build_model(settings).eval()

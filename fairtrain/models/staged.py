@@ -1,6 +1,7 @@
 """Networks whose first stages can be frozen."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, filterfalse
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator
@@ -24,8 +25,7 @@ class StagedModel(Model):
         """How many of the backbone's first stages are not trained, or `all`. Their BatchNorm is fixed too."""
 
     settings: Settings
-    _frozen: Sequence[nn.Module] = ()
-    _trained: Sequence[nn.Module] = ()
+    _frozen_count = 0
 
     def stages(self) -> Sequence[Sequence[nn.Module]]:
         """The layers of each stage, in the order in which they run."""
@@ -35,13 +35,14 @@ class StagedModel(Model):
         """From RGB in [-1, 1] to what the first stage takes."""
         return images_B3SS
 
+    def parts(self) -> tuple[list[nn.Module], list[nn.Module]]:
+        """The frozen modules, and the trained ones. A trained one may lie inside a frozen one."""
+        stages, count = self.stages(), self._frozen_count
+        return list(chain(*stages[:count])), list(chain(*stages[count:]))
+
     def freeze(self) -> None:
-        stages = self.stages()
-        count = self.count_frozen(len(stages))
-        frozen, trained = (
-            [each for stage in part for each in stage] for part in (stages[:count], stages[count:])
-        )
-        self.divide(frozen, trained)
+        self._frozen_count = self.count_frozen(len(self.stages()))
+        self.fix_weights()
 
     def count_frozen(self, stages: int) -> int:
         count = stages if self.settings.frozen_stages == "all" else self.settings.frozen_stages
@@ -49,37 +50,36 @@ class StagedModel(Model):
             raise InputError(f"model.frozen_stages is {count}, but the backbone has {stages} stages.")
         return count
 
-    def divide(self, frozen: list[nn.Module], trained: list[nn.Module]) -> None:
-        """Freeze some modules, apart from any trained ones that lie inside them."""
-        self._frozen, self._trained = frozen, trained
-        learned = {weights for module in trained for weights in module.parameters()}
-        for weights in {weights for module in frozen for weights in module.parameters()} - learned:
-            weights.requires_grad_(False)
+    def fix_weights(self) -> None:
+        for module in self.frozen_modules():
+            for weights in module.parameters(recurse=False):
+                weights.requires_grad_(False)
         self.train()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for module in self._frozen:
+        frozen, trained = self.parts() if self._frozen_count else ((), ())
+        for module in frozen:
             module.eval()
-        for module in self._trained if self._frozen else ():
+        for module in trained:
             module.train(mode)
         return self
 
     def frozen_modules(self) -> list[nn.Module]:
-        trained = {inner for module in self._trained for inner in module.modules()}
-        return [inner for module in self._frozen for inner in module.modules() if inner not in trained]
+        frozen, trained = ([inner for module in part for inner in module.modules()] for part in self.parts())
+        return list(filterfalse(set(trained).__contains__, frozen))
 
     @property
     def is_divided(self) -> bool:
         """Whether `encode` is `encode_frozen` and then `encode_trained`. A subclass may have changed that."""
         inherited = all(getattr(type(self), name).__module__.startswith("fairtrain.") for name in _PASSES)
-        return bool(self._frozen) and inherited
+        return self._frozen_count > 0 and inherited
 
     def encode_frozen(self, images_B3SS: Tensor) -> Tensor:
-        return in_turn(self._frozen, self.scale_pixels(images_B3SS))
+        return in_turn(self.parts()[0], self.scale_pixels(images_B3SS))
 
     def encode_trained(self, hidden: Tensor) -> Tensor:
-        return in_turn(self._trained, hidden)
+        return in_turn(self.parts()[1], hidden)
 
     def encode(self, images_B3SS: Tensor) -> Tensor:
         return self.encode_trained(self.encode_frozen(images_B3SS))

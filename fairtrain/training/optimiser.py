@@ -37,7 +37,7 @@ class Optimiser:
     def lr_at(self, step: int) -> float:
         """The rate of the head and the prototypes, once `step` steps of the run are done."""
         self._schedule.move_to(step)
-        return float(self._optimiser.param_groups[0]["lr"])
+        return round(self._optimiser.param_groups[0]["lr"], 12)  # a warm-up starts just above 0
 
     def backward(self, loss: Tensor) -> None:
         self._scaler.scale(loss).backward()

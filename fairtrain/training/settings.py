@@ -46,7 +46,7 @@ class TrainSettings(Settings):
     schedule: Literal["step", "linear", "cosine"] = "step"
     """`step` drops the rate at `lr_drops`. The others lower it at every step, to 0 at the end."""
     warmup_epochs: float = Field(0, ge=0, le=10_000)
-    """Epochs over which the rate first rises from 0. They are part of `epochs`."""
+    """Epochs over which the rate first rises from 0. They are part of `epochs`, and cut to fit it."""
     lr_drops: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.461, 0.796, 0.921)
     """When the rate drops, as fractions of the schedule. MixFairFace uses 0.2, 0.45, 0.75 and 0.85."""
     lr_factor: float = Field(0.1, gt=0, le=1)
@@ -98,10 +98,6 @@ class TrainSettings(Settings):
 
     @model_validator(mode="after")
     def _check_schedule(self) -> Self:
-        if self.epochs and self.warmup_epochs >= self.epochs:
-            raise ValueError(
-                f"warmup_epochs is {self.warmup_epochs:g}, and must be below the {self.epochs} epochs"
-            )
         if self.epochs and self.extra_epochs and self.schedule != "step":
             raise ValueError(
                 f"extra_epochs would train at a rate of 0, where the {self.schedule} schedule ends"
@@ -116,7 +112,7 @@ class TrainSettings(Settings):
             idle |= dict.fromkeys(("lr_drops", "lr_factor"), f"the schedule is {self.schedule}")
         elif not self.lr_drops:
             idle["lr_factor"] = "lr_drops is empty"
-        idle |= {} if self.augmentations else {"views": "no augmentation is on"}
+        idle |= {} if self.augmentations or not self.views else {"views": "no augmentation is on"}
         spare = ("validate_every",) if self.report_epoch == "best" else ("best_metric", "best_group")
         idle |= dict.fromkeys(spare, f"report_epoch is {self.report_epoch}")
         return idle | ({} if self.weight_decay else {"no_decay": "weight_decay is 0"})

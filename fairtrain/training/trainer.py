@@ -12,6 +12,7 @@ from fairtrain.data.faceset import FaceSet
 from fairtrain.errors import InputError
 from fairtrain.methods.base import Batch, Groups, Method, Run, Step
 from fairtrain.methods.bias import measure_bias
+from fairtrain.models.base import to_channels_last
 from fairtrain.models.build import build_blank, build_model
 from fairtrain.models.staged import StagedModel
 from fairtrain.randomness import initialising, seed_torch, stream
@@ -55,9 +56,7 @@ class Trainer:
             self.method = METHODS[setup.method.name](setup.method, *shape)
         self._trained = nn.ModuleDict({"model": self.model, "loss": self.loss, "method": self.method})
         self._trained.to(self.device)
-        for weights in self.model.parameters():
-            if weights.dim() == 4:
-                weights.data = weights.data.to(memory_format=torch.channels_last)
+        to_channels_last(self.model)
         self._encode = torch.compile(self.model.encode) if setup.train.compile else self.model.encode
         self._optimiser = Optimiser(setup.train, self._trained, self.steps_per_epoch, self.device)
         self._groups = Groups(faces if uses_attributes(setup) else None, self.device)
@@ -83,6 +82,10 @@ class Trainer:
     def reported_epoch(self) -> int:
         """How many epochs `network` has trained for."""
         return self.epoch if self._best is None else int(self._best["epoch"])
+
+    @property
+    def has_best(self) -> bool:
+        return self._best is not None
 
     def rate_epoch(self, merit: float) -> None:
         """With `report_epoch: best`, keep the epoch just ended, unless an earlier one had more merit."""

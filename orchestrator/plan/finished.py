@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from fairtrain.data.cache import digest as digest_arrays
 from fairtrain.data.splits import Splits
 from fairtrain.models.base import Model
 from fairtrain.models.checkpoints import describe_input
@@ -40,5 +41,7 @@ def plan_finished(
     values = effective(settings) | ({"pretrained": pretrained.hash} if pretrained else {})
     files: Files = {}
     fingerprints = {each: code[each].hash for each in parts}
-    key = digest(inputs.hashable([values, beside], part, files), fingerprints)
+    # A file's rows go by the lines of the whole source, which a split's own fingerprint leaves out.
+    rows = [digest_arrays(splits.named(name).rows) for name in sets if settings.name == EMBEDDINGS]
+    key = digest(inputs.hashable([values, beside], part, files), fingerprints, rows)
     return FinishedModel(settings, key, fingerprints, files, pretrained)

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
 
 from fairtrain.data.splits import Splits, open_splits
 from fairtrain.errors import InputError
-from fairtrain.models.finished import EMBEDDINGS
+from fairtrain.models.finished import EMBEDDINGS, embedding_files, is_untrained
 from fairtrain.registry import MODELS
 from fairtrain.training import schedule
 from orchestrator.plan.capacity import Scaling
@@ -90,7 +89,7 @@ class RunPlan:
             scores=links,
             trail=list(self.keys[1:]),
             initial=self.keys[0],
-            seeded=not self.settings.finished,
+            seeded=not self.settings.finished or is_untrained(self.settings.model),
             monitor=self.monitor.stamp if self.monitor else "",
             best=" ".join(self.monitor.best or ()) if self.monitor else "",
             accepted={
@@ -151,7 +150,8 @@ class Planner:
     def _plan(self, row: Row, name: str, seeds: Iterable[int], search: Search | None) -> list[RunPlan]:
         try:
             if row.settings.finished:
-                return [self._finished(row.settings, name, next(iter(seeds)), search)]
+                used = list(seeds)[: None if is_untrained(row.settings.model) else 1]
+                return [self._finished(row.settings, name, seed, search) for seed in used]
             return self._trained(row, name, seeds, search)
         except InputError as error:
             raise InputError(f'{row.where}: in the row "{row.name}", {error}') from error
@@ -182,20 +182,21 @@ class Planner:
         splits, resources = self.splits(settings), settings.resources
         scorings = [each for each in self._scorings(settings, 0, search) if each.set != "train"]
         if settings.model.name == EMBEDDINGS and not search:
-            given = cast(Any, settings.model).embeddings
+            given = embedding_files(settings.model, splits)
             scorings = [
                 each for each in scorings if each.set != "validation" or splits.origins()[each.set] in given
             ]
         data = self._sets(settings, scorings)
         model = plan_finished(settings.model, splits, data, self.code, self._inputs)
+        key = digest(model.key, seed) if is_untrained(settings.model) else model.key
         return RunPlan(
             name,
             seed,
             replace(settings, model=model.settings),
             Scaling(1, resources.cpus, resources.gpus, resources.accelerator),
-            [model.key],
+            [key],
             frozenset(),
-            {scoring: digest(model.key, self.scored_with(scoring, data)) for scoring in scorings},
+            {scoring: digest(key, self.scored_with(scoring, data)) for scoring in scorings},
             model.code | self._protocols(scorings),
             data,
             model.files,

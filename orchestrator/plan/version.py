@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
+from fairtrain.models.staged import StagedModel
 from orchestrator.plan.acceptance import edits_since, is_trained, version_before_edit
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.study import RowPlan, StudyPlan
@@ -74,8 +75,23 @@ def study_record(
 
 def plan_notes(plan: StudyPlan, store: Store) -> list[str]:
     """What to tell the user before any work starts."""
-    notes = [*(note for data in plan.data for note in data.notes), *_changes(plan, store)]
+    notes = [
+        *(note for data in plan.data for note in data.notes),
+        *_random_and_frozen(plan),
+        *_changes(plan, store),
+    ]
     return list(dict.fromkeys(filter(None, notes + [search.note for search in plan.searches])))
+
+
+def _random_and_frozen(plan: StudyPlan) -> Iterator[str]:
+    for run in plan.runs + plan.sample_runs:
+        model = run.settings.model
+        if (
+            isinstance(model, StagedModel.Settings)
+            and model.frozen_stages
+            and not (model.weights or run.pretrained)
+        ):
+            yield f"The {model.name} model's frozen stages have random weights. Is model.frozen_stages meant?"
 
 
 def _changes(plan: StudyPlan, store: Store) -> Iterator[str]:

@@ -51,6 +51,7 @@ def json_schema() -> dict[str, Any]:
     root = take(StudyFile)
     root["properties"]["base"] = {"type": ["object", "null"], "properties": sections}
     definitions["Variant"]["properties"] |= sections
+    definitions["Variant"]["type"] = ["object", "null"]
     listed = {reference["$ref"].rpartition("/")[2] for reference in references.values()}
     definitions = {name: value for name, value in definitions.items() if name not in listed}
     for name in ("Columns", "Objective", "FileSet", "GeneratedSet"):  # each has a one-word short form

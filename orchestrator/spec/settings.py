@@ -1,6 +1,6 @@
 """From entries to one run's validated settings."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,10 +10,12 @@ from fairtrain.data.settings import FileData, GeneratedData, data_settings_class
 from fairtrain.errors import InputError, suggest
 from fairtrain.evaluation.settings import EvalSettings
 from fairtrain.models.finished import CHECKPOINT, EMBEDDINGS
+from fairtrain.models.staged import StagedModel
 from fairtrain.registry import LOSSES, METHODS, MODELS, ComponentSettings
 from fairtrain.settings import Settings
 from fairtrain.training.settings import Setup, TrainSettings
 from orchestrator.spec.entries import Entry, Setting, nest
+from orchestrator.spec.finished import TRAINING_ONLY, for_finished_model
 from orchestrator.spec.mistakes import explain, shown
 from orchestrator.spec.schema import Resources
 
@@ -26,7 +28,6 @@ SELECTORS = {
     "method": ("name", "baseline"),
 }
 """The key that decides which other keys a section has, and its default."""
-TRAINING_ONLY = ("loss", "method")
 UNSET = "???"
 
 
@@ -93,7 +94,7 @@ def _keys(section: str) -> list[str]:
 
 def resolve(entries: list[Entry]) -> tuple[RunSettings, dict[Setting, str]]:
     """The settings, and why each `(section, key)` that was written but has no effect has none."""
-    entries, unused = _for_finished_model(entries)
+    entries, unused = for_finished_model(entries)
     tree = nest(entries)
     sections: dict[str, Any] = {}
     for section in SECTIONS:
@@ -112,42 +113,10 @@ def resolve(entries: list[Entry]) -> tuple[RunSettings, dict[Setting, str]]:
     if sections["model"].name in (CHECKPOINT, EMBEDDINGS) and sections["train"].epochs:
         message = f"the model {sections['model'].name} can only be scored. Set train.epochs to 0."
         raise _blame(("model", "embeddings"), message, entries)
+    if isinstance(sections["model"], StagedModel.Settings) and sections["model"].frozen_stages == "all":
+        sections["train"] = sections["train"].model_copy(update={"backbone_lr": None})
+        unused.setdefault(("train", "backbone_lr"), "all stages are frozen")
     return RunSettings(**sections), unused
-
-
-def _for_finished_model(entries: list[Entry]) -> tuple[list[Entry], dict[Setting, str]]:
-    """The entries that count if the row trains nothing, and why the others do not."""
-    last = {entry.setting[:2]: entry for entry in entries}
-    name, weights, embeddings = (last.get(("model", key)) for key in ("name", "weights", "embeddings"))
-    epochs = last.get(("train", "epochs"))
-    if embeddings and (not epochs or _is_inherited(epochs, embeddings)):
-        epochs = replace(embeddings, setting=("train", "epochs"), value=0)
-        entries = [*entries, epochs]
-    if not epochs or epochs.value != 0:
-        return entries, {}
-    idle = {each: "train.epochs is 0" for each in entries if each.setting[0] in TRAINING_ONLY}
-    if file := embeddings or (weights if weights and weights.value else None):
-        is_ours = not name or getattr(MODELS.get(str(name.value)), "__module__", "").startswith("fairtrain.")
-        if embeddings or is_ours or (name and _is_inherited(name, file) and _is_onnx_name(file.value)):
-            # What `base` says of a network that other rows train is not meant for this file.
-            shared = [each for each in entries if each.setting[0] == "model" and _is_inherited(each, file)]
-            idle |= dict.fromkeys(shared if name else [], "the file describes the model")
-            entries = [
-                *entries,
-                replace(file, setting=("model", "name"), value=EMBEDDINGS if embeddings else CHECKPOINT),
-            ]
-    kept = [entry for entry in entries if entry not in idle]
-    acting = {entry.setting[:2] for entry in kept}
-    return kept, {entry.setting[:2]: why for entry, why in idle.items() if entry.setting[:2] not in acting}
-
-
-def _is_inherited(entry: Entry, by: Entry) -> bool:
-    """Whether the entry is from a `base` that `by` is written over."""
-    return entry.key[:1] == ("base",) and (by.key[:1] != ("base",) or by.document is not entry.document)
-
-
-def _is_onnx_name(value: Any) -> bool:
-    return str(value).lower().endswith(".onnx")
 
 
 def _choose(section: str, values: dict[str, Any], own: list[Entry]) -> tuple[type[Settings], str]:

@@ -72,7 +72,7 @@ def load_study(spec: Path | Mapping[str, Any], options: Overrides = (), recipe: 
         options=[f"--set {each}" for each in typed] + ([f"--recipe {recipe}"] if recipe else []),
         plugins=plugins,
         seeds=seeds,
-        lines=_Expansion(layers, overrides).lines(len(seeds)),
+        lines=_Expansion(layers, overrides, path.resolve().parent.name == "recipes").lines(len(seeds)),
         table=last_to_set(layers, "table").file.table,
         figures=last_to_set(layers, "figures").file.figures,
     )
@@ -113,8 +113,8 @@ def _axes(varied: Varied, document: Document, key: Key) -> tuple[list[Entry], li
 
 
 class _Expansion:
-    def __init__(self, layers: list[Layer], overrides: list[Entry]) -> None:
-        self.own = layers[-1]
+    def __init__(self, layers: list[Layer], overrides: list[Entry], is_recipe: bool) -> None:
+        self.own, self.is_recipe = layers[-1], is_recipe
         self.own_base = self.own.base
         self.base = [entry for layer in layers[:-1] for entry in layer.base] + self.own_base
         self.overrides = overrides
@@ -144,7 +144,7 @@ class _Expansion:
         self._check_overrides(expanded)
         for variant, rows in expanded:
             self._check_effect(variant.entries + variant.grid + variant.space, rows)
-        shared = self.own_base + self.grid + self.space + self.overrides
+        shared = ([] if self.is_recipe else self.own_base) + self.grid + self.space + self.overrides
         self._check_effect(shared, [row for _, rows in expanded for row in rows])
         _check_distinct(lines)
         return lines
@@ -236,14 +236,16 @@ class _Expansion:
                 )
 
     def _check_effect(self, entries: list[Entry], rows: list[Row]) -> None:
-        # Switching a section's kind with --set leaves the file's keys behind, and that is no mistake.
+        # A --set may leave keys of the file behind, and that is no mistake.
         switched = {
             name
             for name, (key, _) in SELECTORS.items()
             if any(o.setting == (name, key) for o in self.overrides)
         }
+        touched = {each.setting[0] for each in self.overrides}
         for entry in entries:
             excused = entry.setting[0] in switched and entry not in self.overrides
+            excused |= entry in self.own_base and bool(touched & {entry.setting[0], "train"})
             if not excused and all(entry.setting[:2] in row.unused for row in rows):
                 raise entry.mistake(
                     f"{entry.name} would have no effect: {rows[0].unused[entry.setting[:2]]}."

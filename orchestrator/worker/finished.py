@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fairtrain.data.cache import kept
 from fairtrain.data.faceset import FaceSet
 from fairtrain.embedding import embed_views
-from fairtrain.frozen import keep
+from fairtrain.errors import DivergedError, InputError
+from fairtrain.models.base import to_channels_last
 from fairtrain.models.finished import Embeddings, open_finished
 from orchestrator.plan.hashing import digest
 from orchestrator.store.index import object_name
@@ -38,23 +40,26 @@ class Remembered:
 
         def view(mirror: bool) -> Tensor:
             size = 4 * len(faces) * self.network.embedding_size
-            kept = keep(digest(self.key, faces.fingerprint, mirror), size, lambda: views()[mirror].numpy())
-            return views()[mirror] if kept is None else torch.from_numpy(np.array(kept))
+            found = kept(digest(self.key, faces.fingerprint, mirror), size, lambda: views()[mirror].numpy())
+            return views()[mirror] if found is None else torch.from_numpy(np.array(found))
 
         return {mirror: view(mirror) for mirror in mirrors}
 
 
 def score_finished(job: Job) -> None:
     run = job.assignment.segment.run
-    network: Any = open_finished(job.model_settings(), job.splits, run.data)
+    network: Any = open_finished(
+        job.model_settings(), job.splits, run.data, run.seed if run.record.seeded else 0
+    )
     origin = provenance(run, job.device, job.guard.plugins, {})
     if not isinstance(network, Embeddings):
         network.to(job.device).register_forward_hook(job.pulse.tick)
-        for weights in network.parameters():
-            if weights.dim() == 4:
-                weights.data = weights.data.to(memory_format=torch.channels_last)
+        to_channels_last(network)
         network = Remembered(network, digest(run.keys[0], origin.device, origin.versions), job)
-    score(job, network, WEIGHTS, origin)
+    try:
+        score(job, network, WEIGHTS, origin)
+    except DivergedError as error:  # nothing was trained, so the model itself is at fault
+        raise InputError(str(error)) from error
     with job.pulse.storage():
         name = object_name("states", run.keys[0], WEIGHTS)
         job.report({name: job.store.write(name, StateRecord(history=[], provenance=origin))}, [], "")

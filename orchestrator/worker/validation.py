@@ -1,7 +1,7 @@
 """Scoring the validation people between epochs."""
 
 from fairtrain.data.faceset import FaceSet
-from fairtrain.errors import DivergedError
+from fairtrain.errors import DivergedError, InputError
 from fairtrain.evaluation.protocols import evaluate
 from fairtrain.training.trainer import Trainer
 from orchestrator.plan.monitors import Monitor
@@ -30,4 +30,8 @@ def validate(trainer: Trainer, monitor: Monitor, faces: FaceSet) -> None:
     if monitor.best:
         if (merit := scores.get("/".join(monitor.best))) is not None:
             trainer.rate_epoch(monitor.sign * merit)
+        elif trainer.epoch == trainer.epochs and not trainer.has_best:
+            raise InputError(
+                f"No best epoch can be chosen: {' '.join(monitor.best)} had no value after any epoch."
+            )
         entry["reported_epoch"] = trainer.reported_epoch

@@ -11,6 +11,7 @@ import torch
 
 from fairtrain.data.splits import Splits, open_splits
 from fairtrain.errors import DivergedError, InputError
+from fairtrain.frozen import model_code
 from orchestrator.errors import ExecutionError
 from orchestrator.messages import EpochsEnded, Failure, Heartbeat, Stored
 from orchestrator.plan.code import Code
@@ -66,6 +67,7 @@ class Worker:
             with pulse.storage():
                 guard = Guard(assignment.segment.run, self.code, splits := self._splits[key], self.store)
             job = Job(assignment, splits, guard, device, self.store, pulse, report, show)
+            model_code.set(assignment.segment.run.code[f"model {settings.model.name}"])
             with watching(guard.opened):
                 if settings.finished:
                     score_finished(job)

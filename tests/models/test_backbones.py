@@ -68,6 +68,12 @@ def test_what_is_exported_is_scored_again(tmp_path, kind):
             assert (found - expected).norm() < 1e-4 * expected.norm()
 
 
+def test_a_layer_that_is_replaced_is_the_one_that_runs():
+    model = network("iresnet18", frozen_stages=1).eval()
+    before, model.prelu = model(IMAGES), torch.nn.Tanh()
+    assert not torch.allclose(model(IMAGES), before)
+
+
 def test_mobilefacenet_has_the_names_of_arcface_torch(tmp_path):
     model = build_model(MODELS.settings("mobilefacenet")).eval()
     assert sum(each.numel() for each in model.parameters()) == 2_059_520

@@ -324,7 +324,7 @@ def test_new_code_never_trains_under_the_key_of_accepted_code(tmp_path):
     write_loss(tmp_path, "0.1")
     assert debug_run(spec, out) == 0
     shutil.rmtree(out / ".store/checkpoints")
-    write_study(tmp_path, MINE.replace("base: {", "base: {eval: {metrics: [afpr]}, "))
+    write_study(tmp_path, MINE.replace("base: {", "base: {eval: {metrics: [intra]}, "))
     write_loss(tmp_path, "0.9")
     assert debug_run(spec, out, "--accept-code") == 0
     write_loss(tmp_path, "0.1")
@@ -387,7 +387,7 @@ def test_an_export_is_refused_if_our_own_network_has_changed(tmp_path, monkeypat
 def test_scores_follow_the_weights_on_a_device_that_does_not_repeat_itself(tmp_path, asked_by):
     write_loss(tmp_path, "float(os.environ['DRIFT'])", "import os")
     spec, out = write_study(tmp_path, MINE), tmp_path / "out"
-    options = ["--set", "eval.metrics=[atpr]"] * (asked_by != "export")
+    options = ["--set", "eval.metrics=[intra]"] * (asked_by != "export")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DRIFT", "0.1")
         assert debug_run(spec, out) == 0

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fairtrain.data.settings import GeneratedData
+from fairtrain.data.settings import FileData, GeneratedData
 from fairtrain.data.sources import open_faces
 from fairtrain.data.splits import open_splits
 from fairtrain.embedding import embed
 from fairtrain.models.checkpoints import load_checkpoint
 from orchestrator import plan_study, run_study
+from orchestrator.spec.study import load_study
 from tests.studying import call, debug_run, write_faces, write_study
 
 AUDIT = """
@@ -118,6 +119,45 @@ def test_embeddings_need_no_images_and_may_be_split(folder):
     assert found.filter(metric="tar").equals(scored("faces.csv", "{weights: a.pt}").filter(metric="tar"))
 
 
+def test_moving_a_line_of_the_labels_moves_the_rows_that_are_scored(folder):
+    text = "base: {data: {source: faces.csv, group: age}, model: {embeddings: a.npy}}"
+    before = audit(folder, text)
+    tested = {before.runs.filter(split="test", metric="tar", group="All")["value"].item()}
+    header, *lines = (folder / "faces.csv").read_text().splitlines()
+    trained_on = open_splits(FileData(source=folder / "faces.csv", group="age"), False).train.row(0)
+    (folder / "faces.csv").write_text(
+        "\n".join([header, *lines[:trained_on], *lines[trained_on + 1 :], lines[trained_on]])
+    )
+    tested.add(audit(folder, text).runs.filter(split="test", metric="tar", group="All")["value"].item())
+    assert len(tested) == 2
+
+
+@pytest.mark.parametrize(
+    ("base", "variant", "options", "size"),
+    [
+        ("model: {input_size: 16}", "train: {epochs: 0}", {}, None),
+        ("model: {width: 4}", "train: {epochs: 0}", {"model.input_size": 16}, None),
+        ("model: {input_size: 16}", "train.epochs: 0, model.input_size: 24", {}, 24),
+        ("model: {input_size: 16}, train: {epochs: 0}", "", {}, 16),
+    ],
+)
+def test_a_file_inherits_no_size_that_is_meant_for_training(folder, base, variant, options, size):
+    variants = {"A": f"{{model.weights: a.onnx, {variant}}}", "B": "{train.epochs: 3}"}
+    text = f"base: {{{base}, model.channels: bgr}}\nvariants: {{A: {variants['A']}, B: {variants['B']}}}"
+    model = load_study(write_study(folder, text), options).lines[0].settings.model
+    assert (model.name, model.input_size, model.channels) == ("checkpoint", size, "bgr")
+
+
+def test_a_network_without_weights_is_untrained_for_each_seed_and_says_so(tmp_path):
+    text = "seeds: [0, 1]\ngrid: {train.epochs: [1, 0]}\ntable: {columns: [tar, 'tar:untrained']}"
+    runs = run_study(write_study(tmp_path, text), tmp_path / "out", debug=True).runs.filter(
+        split="test", group="All"
+    )
+    scores = runs.filter(row="epochs=0", metric="tar")["value"].to_list()
+    assert scores == runs.filter(row="epochs=1", metric="tar:untrained")["value"].to_list()
+    assert "layers are random" in (tmp_path / "out/study/table.md").read_text()
+
+
 def test_finished_rows_stand_beside_trained_ones_on_several_sets(folder):
     write_faces(folder / "more", seed=3)
     (folder / "pixels.py").write_text(PLUGIN)
@@ -142,7 +182,9 @@ def test_finished_rows_stand_beside_trained_ones_on_several_sets(folder):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("epochs: 0", "epochs: 2", "no people to train on"),
+        ("epochs: 0", "epochs: 2", "ONNX model can only be scored"),
+        ("b.pt}", "b.pt}, train: {epochs: 1}", "no people to train on"),
+        ("[side, age]", "[side, aeg]", 'Did you mean "age"'),
         ("faces.csv", "labels.csv", 'has no column "path"'),
         ("a.npy", "short.npy", "for each of the 320 images"),
         ("a.npy", "a.pt", "not a complete .npy"),

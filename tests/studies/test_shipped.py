@@ -49,3 +49,10 @@ def test_a_published_recipe_trains_when_it_is_scaled_down(name, tmp_path):
     )
     results = run_study(path, tmp_path / "out", paths | small | {"seeds": [0], "eval.far": 0.1}, debug=True)
     assert results.status["status"].to_list() == ["done"]
+
+
+@pytest.mark.parametrize(
+    "option", ["train.rescale=0", "train.epochs=1", "train.epochs=0", "model.name=small"]
+)
+def test_the_fine_tuning_recipe_takes_ordinary_overrides(option):
+    assert load_study(STUDIES / "recipes/finetune.yaml", ["data.source=generated", option]).lines

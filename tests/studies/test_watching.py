@@ -10,6 +10,19 @@ from orchestrator.display import Display
 from tests.studying import call, debug_run, write_study
 
 BEST = "seeds: [0]\nbase: {train: {epochs: 6, lr: 2, lr_drops: [], report_epoch: best, best_group: All}}\n"
+OWN_MODEL = """
+from fairtrain.registry import MODELS
+from fairtrain.settings import InputPath
+
+@MODELS.register("own")
+class Own(MODELS["small"]):
+    class Settings(MODELS["small"].Settings):
+        pretrained: InputPath
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        assert settings.pretrained.read_text()
+"""
 
 
 def curve(results, name, row=None):
@@ -91,6 +104,13 @@ def test_the_best_epoch_is_one_in_which_the_method_has_acted(tmp_path):
     )
     results = run_study(write_study(tmp_path, BEST + variants), tmp_path / "out", debug=True)
     assert curve(results, "reported_epoch", "Late")[6] == 7 > curve(results, "reported_epoch", "Base")[5] + 1
+
+
+def test_a_plugin_may_have_a_setting_named_pretrained(tmp_path):
+    (tmp_path / "own.py").write_text(OWN_MODEL)
+    text = BEST.replace("base: {", "plugins: [own.py]\nbase: {model: {name: own, pretrained: recipe.yaml}, ")
+    assert debug_run(write_study(tmp_path, text), tmp_path / "out") == 0
+    assert call("export", tmp_path / "out/study", "--format", "weights") == 0
 
 
 @pytest.mark.parametrize(

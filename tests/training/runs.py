@@ -61,8 +61,8 @@ def trainer(*args, seed=0, device="cpu", **kwargs):
     return Trainer(setup(*args, **kwargs), faces(), seed, device)
 
 
-def on_timm(frozen_stages, *args, seed=0, **kwargs):
-    shape = {"architecture": "test_resnet", "input_size": 8, "embedding_size": 8, "stage": 2}
+def on_timm(frozen_stages, *args, seed=0, architecture="test_resnet", **kwargs):
+    shape = {"architecture": architecture, "input_size": 8, "embedding_size": 8, "stage": 2}
     model = MODELS.settings("timm", **shape, pretrained=False, frozen_stages=frozen_stages)
     return Trainer(replace(setup(*args, **kwargs), model=model), faces(), seed, "cpu")
 

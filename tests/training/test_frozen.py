@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from fairtrain import frozen
+from fairtrain.data.cache import LIMIT_VARIABLE, kept
 from fairtrain.data.views import Views
 from fairtrain.embedding import embed
 from fairtrain.frozen import FrozenOutput, has_frozen_output
@@ -61,14 +62,18 @@ def test_frozen_layers_run_once_for_all_epochs_rows_and_seeds(encoded, settings,
 
 
 @pytest.mark.parametrize("stages", [1, "all"])
-@pytest.mark.parametrize("gigabytes", ["0", "3e-5"])
+@pytest.mark.parametrize("gigabytes", ["0", "2e-5"])
 def test_a_cache_with_little_or_no_room_changes_no_result(monkeypatch, cache, stages, gigabytes):
-    monkeypatch.setenv(frozen.LIMIT_VARIABLE, gigabytes)
-    cramped = train(on_timm(stages, train=AUGMENTED))
+    def trained():
+        return comparable(
+            train(on_timm(stages, train=AUGMENTED, architecture="test_efficientnet")).state_dict()
+        )
+
+    monkeypatch.setenv(LIMIT_VARIABLE, gigabytes)
+    cramped = trained()
     assert sum(file.stat().st_size for file in cache.rglob("rows.npy")) <= 1.1e9 * float(gigabytes)
-    monkeypatch.delenv(frozen.LIMIT_VARIABLE)
-    roomy = train(on_timm(stages, train=AUGMENTED))
-    torch.testing.assert_close(cramped.model.state_dict(), roomy.model.state_dict(), atol=1e-3, rtol=1e-3)
+    monkeypatch.delenv(LIMIT_VARIABLE)
+    assert cramped == trained()
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(monkeypatch, cache):
@@ -77,12 +82,19 @@ def test_a_cache_that_cannot_be_written_is_done_without(monkeypatch, cache):
     assert train(on_timm("all")).history[-1]["loss"] > 0
 
 
-def test_the_entries_used_longest_ago_make_room(monkeypatch, cache):
-    monkeypatch.setenv(frozen.LIMIT_VARIABLE, "3.9e-6")
+def test_the_entries_used_longest_ago_make_room_unless_they_are_in_use(monkeypatch):
+    monkeypatch.setenv(LIMIT_VARIABLE, "4.5e-6")
     built = []
-    for key in "abcadab":
-        frozen.keep(key, 1000, lambda key=key: (built.append(key), np.zeros(1000, np.uint8))[1])
-        time.sleep(0.01)  # file times are coarse
+
+    def use(keys):
+        for key in keys:
+            kept(key, 1000, lambda key=key: (built.append(key), np.zeros(1000, np.uint8))[1])
+            time.sleep(0.01)  # file times are coarse
+
+    use("abcdabcda")
+    assert "".join(built) == "abc"
+    monkeypatch.setattr("fairtrain.data.cache.SECONDS_IN_USE", 0)
+    use("dab")
     assert "".join(built) == "abcdb"
 
 
@@ -94,8 +106,8 @@ def test_what_is_kept_is_the_output_to_the_stated_precision(scale):
         each.bias = None if getattr(each, "bias", None) is None else torch.nn.Parameter(0 * each.bias, False)
     indices, chosen = np.array([5, 32, 0, 5]), np.array([0, 1, 2, 2])
     exact = model.encode(next(views.load(data, [indices], [chosen], 8, CPU))).flatten(1)
-    kept = FrozenOutput(model, data, CPU, views).take(indices, chosen).flatten(1)
-    assert ((kept - exact).abs() <= 2**-11 * exact.abs() + 1e-5 * exact.amax(1, keepdim=True)).all()
+    found = FrozenOutput(model, data, CPU, views).take(indices, chosen).flatten(1)
+    assert ((found - exact).abs() <= 2**-11 * exact.abs() + 1e-5 * exact.amax(1, keepdim=True)).all()
 
 
 def test_other_weights_pixels_or_code_are_never_served_the_same_output(monkeypatch):
@@ -113,6 +125,21 @@ def test_other_weights_pixels_or_code_are_never_served_the_same_output(monkeypat
     check(model, data)
     monkeypatch.setattr(Timm, "scale_pixels", lambda _, images: -images)
     check(model, data)
+
+
+def test_settings_and_code_count_even_where_the_sample_does_not_show_them(encoded):
+    model, data = on_timm("all").model, faces()
+    for _ in range(2):
+        embed(model, data, CPU)
+    model.settings = model.settings.model_copy(update={"dropout": 0.1})
+    embed(model, data, CPU)
+    assert sum(encoded) == len(data)
+    model.settings = model.settings.model_copy(update={"stage": 1})
+    embed(model, data, CPU)
+    token = frozen.model_code.set("edited")
+    embed(model, data, CPU)
+    frozen.model_code.reset(token)
+    assert sum(encoded) == 3 * len(data)
 
 
 def test_a_method_or_model_that_changes_the_images_is_obeyed():

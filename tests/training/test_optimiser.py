@@ -38,16 +38,15 @@ def test_a_schedule_rises_from_0_and_then_follows_its_formula(schedule, after, w
     assert rates(schedule=schedule, warmup_epochs=warmup) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"warmup_epochs": 10}, "below the 10 epochs"),
-        ({"schedule": "cosine", "extra_epochs": 1}, "rate of 0"),
-    ],
-)
-def test_a_schedule_that_cannot_work_is_refused(settings, message):
-    with pytest.raises(ValidationError, match=message):
-        TrainSettings(**settings)
+def test_a_warm_up_is_cut_to_fit_a_short_run():
+    assert rates(epochs=1, warmup_epochs=2, schedule="cosine") == pytest.approx(
+        [0, 1 / 3, 2 / 3, 1], abs=1e-9
+    )
+
+
+def test_extra_epochs_at_a_rate_of_0_are_refused():
+    with pytest.raises(ValidationError, match="rate of 0"):
+        TrainSettings(schedule="cosine", extra_epochs=1)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
