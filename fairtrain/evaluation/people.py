@@ -9,7 +9,7 @@ import numpy as np
 
 from fairtrain.data.faceset import Attribute
 from fairtrain.errors import InputError
-from fairtrain.evaluation.counting.cosines import as_array, cosines, unit_rows
+from fairtrain.evaluation.counting.cosines import as_array, as_matrix, cosines, unit_rows
 from fairtrain.evaluation.counting.resampling import FOLDS, Resamples
 from fairtrain.intervals import MIN_IDENTITIES
 from fairtrain.scores import ALL, group_label
@@ -56,14 +56,14 @@ class People:
 
         An identity gets the most common group of its rows. A group of "" or None is unknown.
         """
-        unit, identities = unit_rows(embeddings), as_array(identities)
+        matrix, identities = as_matrix(embeddings), as_array(identities)
         if groups is None:
-            groups = Attribute(np.full(len(unit), -1), ())
+            groups = Attribute(np.full(len(matrix), -1), ())
         elif not isinstance(groups, Attribute):
             groups = Attribute.of(["" if name is None else str(name) for name in as_array(groups).tolist()])
         for kind, values in (("identity", identities), ("group", groups.codes)):
-            if values.shape != (len(unit),):
-                raise InputError(f"There are {len(unit):,} embeddings but {values.size:,} {kind} labels.")
+            if values.shape != (len(matrix),):
+                raise InputError(f"There are {len(matrix):,} embeddings but {values.size:,} {kind} labels.")
         if len(groups.names) > MAX_GROUPS:
             raise InputError(f"There are {len(groups.names):,} groups, and the limit is {MAX_GROUPS}.")
         labels = np.unique(identities, return_inverse=True)[1]
@@ -74,7 +74,7 @@ class People:
         order = np.lexsort((np.random.default_rng(0).permutation(len(votes)), group.codes))
         labels = np.argsort(order)[labels]
         rows, names = np.argsort(labels, kind="stable"), tuple(map(group_label, group.names))
-        return cls(unit[rows], labels[rows], order, rows, group.codes[order], names, device)
+        return cls(unit_rows(matrix, rows), labels[rows], order, rows, group.codes[order], names, device)
 
     def subset(self, chosen: np.ndarray | slice) -> "People":
         """The rows that a mask, ascending positions or a slice choose. A slice copies no embedding."""

@@ -11,7 +11,8 @@ from fairtrain.intervals import Estimate, divide
 from fairtrain.scores import ALL
 
 NEIGHBOURS = 50
-_BLOCK = 1 << 23
+_BLOCK = 1 << 22
+_ROWS = 1 << 11
 
 
 def identity_similarity(people: People, neighbours: int = NEIGHBOURS, intervals: bool = False) -> Result:
@@ -21,7 +22,7 @@ def identity_similarity(people: People, neighbours: int = NEIGHBOURS, intervals:
     with the nearest `neighbours` other centres. Only intra has intervals, as inter depends on the set's size.
     An identity with one image is its own centre, so it has no intra. Undefined entries are NaN.
     """
-    sums = np.add.reduceat(people.unit, np.cumsum(people.sizes) - people.sizes, dtype=float)
+    sums = _identity_sums(people)
     intra = np.where(people.sizes > 1, np.linalg.norm(sums, axis=1) / people.sizes, np.nan)
     centres = torch.nn.functional.normalize(torch.from_numpy(sums)).float().to(people.device)
     inter = _mean_of_nearest(centres, min(neighbours, len(centres) - 1))
@@ -53,6 +54,15 @@ def identity_similarity(people: People, neighbours: int = NEIGHBOURS, intervals:
         "inter", {name: mean(name, inter, "There is no other identity.") for name in names}
     )
     return Result.of(estimates, people.identity_arrays(intra=intra, inter=inter))
+
+
+def _identity_sums(people: People) -> np.ndarray:
+    """In float64, without widening all the embeddings at once."""
+    sums = np.zeros((len(people.sizes), people.unit.shape[1]))
+    for start in range(0, len(people.labels), _ROWS):
+        identities, starts = np.unique(people.labels[start : start + _ROWS], return_index=True)
+        sums[identities] += np.add.reduceat(people.unit[start : start + _ROWS], starts, dtype=float)
+    return sums
 
 
 def _mean_of_nearest(centres: torch.Tensor, count: int) -> np.ndarray:

@@ -25,14 +25,19 @@ def as_array(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def unit_rows(embeddings: Any) -> np.ndarray:
-    """The rows normalised and rounded to the grid, in float32. Refuses rows that have no direction."""
+def as_matrix(embeddings: Any) -> np.ndarray:
     embeddings = as_array(embeddings)
     if embeddings.ndim != 2 or embeddings.size == 0 or embeddings.dtype.kind not in "fiu":
         raise InputError(
             "Embeddings must be a matrix of numbers with a row for each image, "
             f"not {embeddings.dtype} of shape {embeddings.shape}."
         )
+    return embeddings
+
+
+def unit_rows(embeddings: Any, order: np.ndarray | None = None) -> np.ndarray:
+    """The rows normalised and rounded to the grid, in float32. Refuses rows that have no direction."""
+    embeddings = as_matrix(embeddings)
     largest = np.maximum(embeddings.max(1).astype(float), -embeddings.min(1).astype(float))
     for bad, problem in ((~np.isfinite(largest), "NaN or infinite values"), (largest == 0, "only zeros")):
         if bad.any():
@@ -42,7 +47,8 @@ def unit_rows(embeddings: Any) -> np.ndarray:
             )
     unit = np.empty(embeddings.shape, np.float32)
     for start in range(0, len(unit), _ROWS):
-        rows = embeddings[start : start + _ROWS] / largest[start : start + _ROWS, None]
+        part = slice(start, start + _ROWS) if order is None else order[start : start + _ROWS]
+        rows = embeddings[part] / largest[part, None]
         rows *= _GRID / np.sqrt(np.vecdot(rows, rows))[:, None]
         unit[start : start + _ROWS] = np.rint(rows, out=rows) / _GRID
     return unit

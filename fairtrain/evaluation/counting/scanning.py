@@ -151,16 +151,21 @@ def _operands(people: People, coarse: bool) -> tuple[Any, float]:
 
 
 def impostor_tiles(people: People, coarse: bool = False) -> Iterator[Tile]:
-    """Every impostor pair, once. `coarse` tiles can be compared with positive limits only."""
+    """Every impostor pair, once. A tile overwrites the one before. `coarse` ones take only limits > 0."""
     operands, margin = _operands(people, coarse)
     size, labels = TILE["cpu" if people.calibration else torch.device(people.device).type], people.labels
+    # A new tensor for each tile, among the small arrays that outlive it, fragments the heap by 0.5 GB.
+    library: Any = torch if isinstance(operands, torch.Tensor) else np
+    buffer = library.empty(min(size, len(labels)) ** 2, dtype=operands.dtype, device=operands.device)
     for top, left in combinations_with_replacement(range(0, len(labels), size), 2):
         rows, columns = slice(top, top + size), slice(left, left + size)
         if people.calibration:
             exact = cosine_matrix(operands[rows], operands[columns])
             scores: Any = people.calibration(exact, people.rows[rows, None], people.rows[columns])
         else:
-            scores = operands[rows] @ operands[columns].T
+            shape = len(labels[rows]), len(labels[columns])
+            scores = buffer[: shape[0] * shape[1]].reshape(shape)
+            library.matmul(operands[rows], operands[columns].T, out=scores)
         if labels[rows][-1] >= labels[left]:
             _blank(scores, labels[rows, None] >= labels[columns])
         if people.side is not None:
