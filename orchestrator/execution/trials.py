@@ -9,7 +9,7 @@ from fairtrain.errors import InputError
 from fairtrain.scores import ALL, AVG, CHANCE_DEVIATIONS, METRICS
 from orchestrator.messages import Failure, TrialReport, TrialStep
 from orchestrator.plan.runs import Planner, RunPlan
-from orchestrator.plan.scorings import recognition_metric
+from orchestrator.plan.scorings import is_tested_against_chance, recognition_metric
 from orchestrator.plan.searches import SearchPlan
 from orchestrator.store import Store
 from orchestrator.store.index import object_name
@@ -89,7 +89,7 @@ class Trial:
 
     def _require_recognition(self, objective: float) -> None:
         """A network that recognises nobody treats all groups alike, and must not win for that."""
-        if self.search.search.objective[0].rewards_recognition:
+        if not is_tested_against_chance(self.search.search, self.step[0].settings):
             recognises = objective > 0 or self.search.record.objectives[0].group not in (AVG, ALL)
         else:
             run = self.step[0]

@@ -76,9 +76,15 @@ def trial_scorings(search: Search, settings: RunSettings, splits: Splits, epochs
     # A checkpoint is kept wherever a trial may be pruned, so those epochs are few.
     rungs = sorted({first, epochs, *(2**power for power in range(epochs.bit_length()) if 2**power > first)})
     scorings = [each for epoch in rungs for each in on_validation(search.metrics(), settings, epoch)]
-    if not search.objective[0].rewards_recognition:
+    if is_tested_against_chance(search, settings):
         scorings += on_validation([recognition_metric(splits)], settings, epochs)
     return _checked(scorings, splits)
+
+
+def is_tested_against_chance(search: Search, settings: RunSettings) -> bool:
+    """Whether a trial must show apart that it recognises people. A high accuracy shows that itself."""
+    first = search.objective[0]
+    return not (first.rewards_recognition_with(settings.eval) and first.better() == "maximize")
 
 
 def recognition_metric(splits: Splits) -> str:

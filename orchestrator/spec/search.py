@@ -12,8 +12,12 @@ from pydantic import (
     model_validator,
 )
 
+from fairtrain.evaluation.settings import EvalSettings
 from fairtrain.scores import METRICS, STD, MetricName
 from fairtrain.settings import Settings
+
+_ACCURACIES = ("tar", "masked_tar", "template_tar", "accuracy", "accuracy_fine", "eer")
+_ACCURACIES_AT_A_RATE = ("atpr", "fnmr")
 
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -92,14 +96,21 @@ class Objective(Target):
         higher = METRICS[MetricName.parse(self.metric).metric].higher_is_better and self.group != STD
         return self.direction or ("maximize" if higher else "minimize")
 
+    def rewards_recognition_with(self, scoring: EvalSettings) -> bool:
+        """Whether a network that recognises nobody does badly on it. It may well look fair, or compact.
+
+        At a given threshold, a network that matches everyone has no false non-match.
+        """
+        name = MetricName.parse(self.metric)
+        is_given = isinstance(scoring.threshold, float) and name.rate is None
+        is_accuracy = name.metric in _ACCURACIES or (name.metric in _ACCURACIES_AT_A_RATE and not is_given)
+        natural = self.model_copy(update={"direction": None}).better()
+        return is_accuracy and self.group != STD and self.better() == natural
+
     @property
     def rewards_recognition(self) -> bool:
-        """Whether a network that recognises nobody does badly on it. It may well look fair, or compact."""
-        is_accuracy = METRICS[MetricName.parse(self.metric).metric].unit == "%" and self.group != STD
-        return (
-            is_accuracy
-            and self.model_copy(update={"direction": None}).better() == self.better() == "maximize"
-        )
+        """The same where the threshold is set by a rate."""
+        return self.rewards_recognition_with(EvalSettings())
 
 
 class Constraint(Target):

@@ -8,6 +8,8 @@ import pytest
 import orchestrator
 from benchmarks.coverage import UNEQUAL, draw
 from fairtrain.evaluation import error_rates, fit
+from fairtrain.evaluation.settings import EvalSettings
+from orchestrator.spec.search import Objective
 from tests.report.stores import NASTY, read_csv
 from tests.studying import debug_run, record, scores, trials, write_study
 
@@ -198,11 +200,32 @@ class Blind(MODELS["small"]):
 """
 
 
-@pytest.mark.parametrize("objective", ["fdr", "{metric: fmr, group: Worst}"])
-def test_a_network_that_recognises_nobody_does_not_win_on_fairness(tmp_path, objective):
+@pytest.mark.parametrize(
+    ("objective", "threshold", "rewards"),
+    [
+        ("eer", 0.3, True),
+        ("tar", 0.3, True),
+        ("fnmr", "validation", True),
+        ("atpr@0.1", 0.3, True),
+        ("atpr", 0.3, False),
+        ("fnmr", 0, False),
+        ("fdr", None, False),
+        ({"metric": "eer", "group": "Std"}, None, False),
+        ({"metric": "eer", "direction": "maximize"}, None, False),
+    ],
+)
+def test_which_objectives_a_useless_network_cannot_win(objective, threshold, rewards):
+    assert (
+        Objective.model_validate(objective).rewards_recognition_with(EvalSettings(threshold=threshold))
+        == rewards
+    )
+
+
+@pytest.mark.parametrize(("objective", "threshold"), [("fdr", "test"), ("fmr", "test"), ("atpr", -0.5)])
+def test_a_network_that_recognises_nobody_does_not_win(tmp_path, objective, threshold):
     text = f"""
         plugins: [blind.py]
-        base: {{model: {{name: blind}}, train: {{epochs: 1}}}}
+        base: {{model: {{name: blind}}, train: {{epochs: 1}}, eval: {{threshold: {threshold}}}}}
         table: {{columns: [tar]}}
         search: {{trials: 3, sampler_seed: 1, objective: {objective}, space: {{model.blind: [true, false]}}}}
     """
