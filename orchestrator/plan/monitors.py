@@ -63,7 +63,7 @@ def _objective(settings: RunSettings, splits: Splits, default: str) -> Objective
     by_group = groups and METRICS[name.metric].summary_group != ALL
     choices = [AVG, WORST, ALL, *map(group_label, groups.names)] if groups and by_group else [ALL]
     objective = Objective(metric=str(name), group=train.best_group or choices[0])
-    if not objective.rewards_recognition:
+    if not objective.rewards_recognition_with(settings.eval):
         raise InputError(
             f"{objective.metric} {objective.group} cannot pick the best epoch, because a network that "
             "recognises nobody may do well on it. To favour fairness, use tar with train.best_group: Worst."
