@@ -6,14 +6,13 @@ from fairtrain.data.faceset import FaceSet
 from fairtrain.errors import InputError
 
 
-def check_sampler(faces: FaceSet, sampler: str) -> None:
-    if "groups" not in sampler:
-        return
+def require_groups(faces: FaceSet, reason: str) -> None:
+    """Refuse a training set in which anyone lacks a group."""
     if not faces.group:
-        raise InputError(f"train.sampler is {sampler}, but the training set has no groups. Set data.group.")
+        raise InputError(f"{reason}, but the training set has no groups. Set data.group.")
     if unknown := np.count_nonzero(faces.identity_attribute(faces.group).codes < 0):
         raise InputError(
-            f'train.sampler is {sampler}, but {unknown:,} training identities have no "{faces.group}". '
+            f'{reason}, but {unknown:,} training identities have no "{faces.group}". '
             "Label them, or set data.group_shares, which leaves them out."
         )
 

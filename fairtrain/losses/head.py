@@ -8,6 +8,7 @@ Shapes: B images, C identities, D embedding size, T identities in a tile, H hard
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -24,6 +25,23 @@ class Mining(NamedTuple):
 
     size: int = 0
     below_target: bool = False
+
+
+class Negatives(NamedTuple):
+    """Changes each rival's cosine to `function(cosines_TB, *by_image)`, element by element.
+
+    `by_image` has tensors with a value for each image. No gradient reaches those.
+    """
+
+    function: Callable[..., Tensor]
+    by_image: tuple[Tensor, ...] = ()
+
+    def logits(self, logits_TB: Tensor, scale: float) -> Tensor:
+        changed_TB = scale * self.function((logits_TB / scale).clamp(-1, 1), *self.by_image)
+        return torch.where(logits_TB == EXCLUDED, logits_TB, changed_TB)
+
+
+Change = Callable[[Tensor], Tensor] | None
 
 
 def _tiles(logits_CB: Tensor, *by_identity: Tensor) -> "zip[tuple[Tensor, ...]]":
@@ -58,14 +76,16 @@ def _mine(logits_CB: Tensor, ceiling_B: Tensor, count: int) -> tuple[Tensor, Ten
 
 
 class Compare(torch.autograd.Function):
-    """Logits are `probes @ normalize(prototypes).T`.
+    """Logits are `probes @ normalize(prototypes).T`. `change` acts on the rivals', after any mining.
 
     Returns the rivals' logsumexp (B) and weighted mean (B); the logits, identities and rows of the
     targets followed by the hard rivals (B + H); and the number of rivals that mining left out.
     """
 
     @staticmethod
-    def forward(ctx: Any, probes_BD: Tensor, prototypes_CD: Tensor, labels_B: Tensor, mining: Mining) -> Any:
+    def forward(
+        ctx: Any, probes_BD: Tensor, prototypes_CD: Tensor, labels_B: Tensor, mining: Mining, change: Change
+    ) -> Any:
         logits_CB = probes_BD.new_empty(len(prototypes_CD), len(probes_BD))
         inverse_C1 = probes_BD.new_empty(len(prototypes_CD), 1)
         for logits_TB, prototypes_TD, inverse_T1 in _tiles(logits_CB, prototypes_CD, inverse_C1):
@@ -83,14 +103,20 @@ class Compare(torch.autograd.Function):
             *hard, left_out = _mine(logits_CB, ceiling_B, mining.size)
             picked, identities, rows = map(torch.cat, zip((picked, identities, rows), hard, strict=True))
 
-        top_B = logits_CB.amax(0)
+        changed_CB = logits_CB
+        if change:
+            changed_CB = torch.empty_like(logits_CB)
+            for logits_TB, changed_TB in _tiles(logits_CB, changed_CB):
+                changed_TB.copy_(change(logits_TB))
+        top_B = changed_CB.amax(0)
         mass_B, moment_B = torch.zeros_like(top_B), torch.zeros_like(top_B)
-        for (logits_TB,) in _tiles(logits_CB):
+        for (logits_TB,) in _tiles(changed_CB):
             weights_TB = _exp_above(logits_TB, top_B)
             mass_B += weights_TB.sum(0)
             moment_B += weights_TB.mul_(logits_TB).sum(0)
         level_B, mean_B = mass_B.log() + top_B, moment_B / mass_B
 
+        ctx.change = change
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(
             probes_BD, prototypes_CD, logits_CB, inverse_C1, level_B, mean_B, picked, identities, rows
@@ -113,8 +139,10 @@ class Compare(torch.autograd.Function):
         for logits_TB, prototypes_TD, inverse_T1, d_tile in _tiles(
             logits_CB, prototypes_CD, inverse_C1, d_prototypes
         ):
-            factor = offset_B if d_mean is None else (logits_TB * d_mean).add_(offset_B)
-            d_products_TB = _exp_above(logits_TB, level_B).mul_(factor).mul_(inverse_T1)
+            changed_TB, chain = torch.func.vjp(ctx.change, logits_TB)[:2] if ctx.change else (logits_TB, None)
+            factor = offset_B if d_mean is None else (changed_TB * d_mean).add_(offset_B)
+            d_logits_TB = _exp_above(changed_TB, level_B).mul_(factor)
+            d_products_TB = (chain(d_logits_TB)[0] if chain else d_logits_TB).mul_(inverse_T1)
             d_probes.addmm_(d_products_TB.T, prototypes_TD)
             # Normalising a prototype removes the part of its gradient that points along it.
             along_T1 = (d_products_TB * logits_TB).sum(1, keepdim=True).mul_(inverse_T1)
@@ -126,4 +154,4 @@ class Compare(torch.autograd.Function):
             d_probes.index_add_(0, rows, units * d_picked[:, None])
             across = probes_BD.index_select(0, rows).addcmul_(units, picked[:, None], value=-1)
             d_prototypes.index_add_(0, identities, across.mul_(inverse.mul_(d_picked[:, None])))
-        return d_probes, d_prototypes, None, None
+        return d_probes, d_prototypes, None, None, None

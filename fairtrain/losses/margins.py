@@ -10,6 +10,19 @@ from fairtrain.losses.base import MarginLoss
 from fairtrain.registry import LOSSES
 
 
+def turned(cosines_B: Tensor, margins: Tensor | float) -> Tensor:
+    """cos(θ + m). It takes no arccos, whose slope at ±1 is infinite."""
+    sines_B = (1 - cosines_B.square()).clamp_min(1e-12).sqrt()  # so is the root's at 0
+    cosine, sine = _cos_and_sin(margins)
+    return cosines_B * cosine - sines_B * sine
+
+
+def _cos_and_sin(angles: Tensor | float) -> tuple[Tensor | float, Tensor | float]:
+    return (
+        (angles.cos(), angles.sin()) if isinstance(angles, Tensor) else (math.cos(angles), math.sin(angles))
+    )
+
+
 @LOSSES.register("normsoftmax")
 class NormSoftmax(MarginLoss):
     """Softmax over scaled cosines, with no margin."""
@@ -29,7 +42,10 @@ class CosFace(MarginLoss):
     settings: Settings
 
     def margin(self, cosines_B: Tensor) -> Tensor:
-        return cosines_B - self.settings.margin
+        return self.with_margin(cosines_B, self.settings.margin)
+
+    def with_margin(self, cosines_B: Tensor, margins: Tensor | float) -> Tensor:
+        return cosines_B - margins
 
 
 @LOSSES.register("arcface")
@@ -43,8 +59,9 @@ class ArcFace(MarginLoss):
     settings: Settings
 
     def margin(self, cosines_B: Tensor) -> Tensor:
-        m = self.settings.margin
-        sines_B = (1 - cosines_B.square()).clamp_min(1e-12).sqrt()  # the root's slope is infinite at 0
-        turned_B = cosines_B * math.cos(m) - sines_B * math.sin(m)
+        return self.with_margin(cosines_B, self.settings.margin)
+
+    def with_margin(self, cosines_B: Tensor, margins: Tensor | float) -> Tensor:
+        cosine, sine = _cos_and_sin(margins)
         # Past θ + m = π the cosine would rise again, so a straight line takes over.
-        return torch.where(cosines_B > math.cos(math.pi - m), turned_B, cosines_B - m * math.sin(m))
+        return torch.where(cosines_B > -cosine, turned(cosines_B, margins), cosines_B - margins * sine)

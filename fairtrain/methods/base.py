@@ -1,8 +1,9 @@
 """What every training method provides, and what the loop gives it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
@@ -132,6 +133,8 @@ class Method(nn.Module):
 
     has_second_stage: ClassVar[bool] = False
     reads_attributes: ClassVar[bool] = True  # the safe answer: at worst, a run is trained again
+    train_defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+    """Values for the `train` settings that the user has not given."""
     repeats_begin_epoch: ClassVar[bool] = True
     """Whether a resume within an epoch calls `begin_epoch` again. Needless if all that it makes is saved."""
 

@@ -36,7 +36,7 @@ class MixFair(Method):
         loss = cast(MarginLoss, step.loss)
         mining = Mining(len(step.labels) if self.settings.fp_margin else 0)
         comparison = loss.compare(step.embeddings, step.labels, mining)
-        margins_B = loss.margin(comparison.cosines)
+        margins_B = loss.targets(comparison)
         targets_B = margins_B + bias_difference(step, partners_B)  # ε keeps its gradient: that minimises it
         if self.settings.fp_margin:
             hard_H = comparison.hard_cosines
@@ -46,8 +46,8 @@ class MixFair(Method):
 
     @classmethod
     def check(cls, setup: Setup, faces: "FaceSet | None") -> None:
-        if setup.loss.name != "cosface":
+        if setup.loss.name not in ("cosface", "elastic_cosface"):
             raise InputError(
                 f'The method mixfair shifts CosFace\'s margin, but loss.name is "{setup.loss.name}". '
-                "Set loss.name to cosface."
+                "Set loss.name to cosface or elastic_cosface."
             )

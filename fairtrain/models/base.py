@@ -53,6 +53,9 @@ class Model(nn.Module):
     def forward(self, images_B3SS: Tensor) -> Tensor:
         return self.project(self.encode(images_B3SS))
 
+    def free_norms(self) -> None:
+        """Let training change the embeddings' norm, if the network holds it fixed."""
+
     def no_weight_decay(self) -> set[str]:
         """The names of any parameters that `no_decay: norms_and_biases` spares besides."""
         return set()

@@ -36,6 +36,10 @@ class HeadedModel(Model):
             self.dropout, self.fc, self.features = dropout, linear, output_norm
             output_norm.weight.requires_grad_(False)
 
+    def free_norms(self) -> None:
+        if self.settings.head == "standard":
+            self.features.weight.requires_grad_(True)
+
     def project(self, features: Tensor) -> Tensor:
         if self.settings.head == "debias":
             norm, dropout, linear, output_norm = self.mid

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from fairtrain.data.sampling import check_sampler
+from fairtrain.data.sampling import require_groups
 from fairtrain.errors import InputError
 from fairtrain.registry import METHODS
 from fairtrain.training.settings import Setup
@@ -31,7 +31,8 @@ def check(setup: Setup, faces: "FaceSet | None", workers: int) -> None:
                 f"train.batch_size is {size}, but the training set has only {len(faces)} images. "
                 f"Choose a batch size of at most {len(faces)}, or set train.min_steps."
             )
-        check_sampler(faces, setup.train.sampler)
+        if samples_by_attributes(setup):
+            require_groups(faces, f"train.sampler is {setup.train.sampler}")
     METHODS[setup.method.name].check(setup, faces)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fairtrain.registry import METHODS
 from fairtrain.settings import Settings
 
 Chance = Annotated[float, Field(ge=0, le=1)]
@@ -143,3 +144,9 @@ class Setup:
     loss: Any
     method: Any
     train: TrainSettings
+    """With the method's own defaults for what was not given."""
+
+    def __post_init__(self) -> None:
+        defaults = METHODS[self.method.name].train_defaults
+        if unset := {key: defaults[key] for key in defaults.keys() - self.train.model_fields_set}:
+            object.__setattr__(self, "train", TrainSettings(**self.train.model_dump() | unset))

@@ -52,6 +52,8 @@ class Trainer:
         shape = self.model.embedding_size, len(faces.identities)
         with initialising(stream(seed, "loss")):
             self.loss = LOSSES[setup.loss.name](setup.loss, *shape)
+        if self.loss.trains_norms:
+            self.model.free_norms()
         with initialising(stream(seed, "method")):
             self.method = METHODS[setup.method.name](setup.method, *shape)
         self._trained = nn.ModuleDict({"model": self.model, "loss": self.loss, "method": self.method})
@@ -152,8 +154,10 @@ class Trainer:
             position = self.epoch, self.step, distributed.rank() * len(parts) + number
             step = Step(self.model, self.loss, self._encode, part, self._groups, self.seed, position)
             seed_torch(step.random("dropout"), self.device)
-            with self._autocast():
+            with self._autocast(), self.loss.one_batch() as regularisers:
                 loss = self.method.objective(step) if acting else step.classify().values.mean()
+            if regularisers and regularisers[0] is not None:
+                loss = loss + regularisers[0]
             if part is parts[-1]:
                 self._average.expect([*[self.method] * acting, self.loss, self.model])
             self._optimiser.backward(loss / len(parts) if len(parts) > 1 else loss)

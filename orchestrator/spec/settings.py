@@ -1,6 +1,6 @@
 """From entries to one run's validated settings."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -116,7 +116,8 @@ def resolve(entries: list[Entry]) -> tuple[RunSettings, dict[Setting, str]]:
     if isinstance(sections["model"], StagedModel.Settings) and sections["model"].frozen_stages == "all":
         sections["train"] = sections["train"].model_copy(update={"backbone_lr": None})
         unused.setdefault(("train", "backbone_lr"), "all stages are frozen")
-    return RunSettings(**sections), unused
+    run = RunSettings(**sections)
+    return replace(run, train=run.setup.train), unused
 
 
 def _choose(section: str, values: dict[str, Any], own: list[Entry]) -> tuple[type[Settings], str]:

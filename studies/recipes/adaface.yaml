@@ -1,11 +1,11 @@
-# The schedule and augmentations of AdaFace on MS1MV2, for any loss. Replace each ??? with --set.
+# AdaFace's recipe for MS1MV2. Replace each ??? with --set.
 base:
   data:
     source: ???            # MS1MV2
     test:
       source: ???          # faces labelled by identity and group
   model: {name: iresnet50, dropout: 0.4}
-  loss: {scale: 64}
+  loss: {name: adaface, scale: 64}
   method: {partition_batch_size: 2048}
   train:
     epochs: 26

@@ -7,6 +7,7 @@ import torch
 from fairtrain.losses import LOSSES
 from tests.goldens import assert_close, golden
 
+STATE = {"norm_mean": "mean", "norm_std": "std", "progress": "t"}
 TOLERANCE = {torch.float64: 1e-9, torch.float32: 1e-4}
 
 
@@ -24,13 +25,19 @@ class Case:
 
     def loss(self, name):
         fields = LOSSES[name].Settings.model_fields
-        values = {
-            field: self.scalar(key) for field, key in (("scale", "s"), ("margin", "m")) if field in fields
-        }
+        keys = {"scale": "s", "margin": "m", "concentration": "h", "rate": "rate", "weight": "lambda_g"}
+        values = {field: self.scalar(key) for field, key in keys.items() if field in fields}
+        if name == "magface":
+            values |= {
+                field: (self.scalar(f"l_{end}"), self.scalar(f"u_{end}"))
+                for field, end in (("norms", "a"), ("margins", "m"))
+            }
         identities, size = self.file["W"].shape
         loss = LOSSES[name](LOSSES.settings(name, **values), size, identities).to(self.dtype)
-        weights = {"prototypes": "W", "bias": "bias"}
-        loss.load_state_dict({name: self.tensor(weights[name]) for name in loss.state_dict()})
+        stored = {"prototypes": "W", "bias": "bias"} | {own: f"{key}_before" for own, key in STATE.items()}
+        loss.load_state_dict({name: self.tensor(stored[name]) for name in loss.state_dict()})
+        if "margins" in self.file:
+            loss.draw = lambda _: self.tensor("margins").detach()
         return loss
 
     def expect(self, tolerance=0, **got):

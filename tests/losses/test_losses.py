@@ -7,9 +7,10 @@ from torch.nn.functional import cross_entropy, normalize
 from benchmarks import plain
 from fairtrain.losses import LOSSES, Loss, head
 from fairtrain.methods.invreg import invariance_penalty
-from tests.losses.files import cases
+from tests.losses.files import STATE, cases
 
 MARGIN_LOSSES = ["normsoftmax", "cosface", "arcface", "cifp_cosface", "cifp_arcface"]
+MARGIN_LOSSES += ["adaface", "curricularface", "magface", "elastic_arcface", "elastic_cosface"]
 
 
 def build(name, size, identities):
@@ -19,9 +20,12 @@ def build(name, size, identities):
 
 @cases("loss_")
 def test_losses_match_the_reference(case):
-    loss = case.loss(next(name for name in LOSSES if case.name.startswith(f"loss_{name}")))
+    loss = case.loss(
+        next(name for name in LOSSES if case.name.startswith(f"loss_{name.removesuffix('face')}"))
+    )
     x, y = case.tensor("x"), case.tensor("y")
-    value = loss(x, y).values.mean()
+    value = loss(x, y).values.mean() + (loss.regulariser(x) or 0)
+    case.expect(**{f"{STATE[name]}_after": state for name, state in loss.named_buffers()})
     value.backward()
     case.expect(loss=value, logits=loss.logits(x, y), grad_x=x.grad, grad_W=loss.prototypes.grad)
     if "grad_bias" in case.file:
@@ -48,7 +52,39 @@ def test_the_tiled_head_matches_plain_autograd(monkeypatch, name, logits, batch,
 def test_a_loss_given_only_by_its_logits_gets_the_same_values_and_slopes(name):
     loss = build(name, 6, 9).double()
     x, labels = torch.randn(12, 6).double(), torch.randint(9, (12,))
-    torch.testing.assert_close(loss(x, labels), Loss.forward(loss, x, labels))
+    loss(x.requires_grad_(), labels)  # so that any state is not at its start
+
+    def outputs(forward):
+        torch.manual_seed(0)
+        values, slopes = forward(loss, x, labels)
+        return values, slopes, torch.autograd.grad(values.sum() + slopes.square().sum(), (x, loss.prototypes))
+
+    torch.testing.assert_close(outputs(type(loss).forward), outputs(Loss.forward))
+
+
+@pytest.mark.parametrize("name", ["adaface", "curricularface"])
+def test_state_moves_once_a_batch_and_only_in_training_on_finite_values(name):
+    once, loss = build(name, 6, 9), build(name, 6, 9)
+    x, labels = torch.randn(12, 6), torch.randint(9, (12,))
+    once(x, labels)
+    loss.eval()(x, labels)
+    loss.train()(x * math.nan, labels)
+    with loss.one_batch():
+        loss(x, labels)
+        loss(x, labels.flip(0))
+    torch.testing.assert_close(loss.state_dict(), once.state_dict())
+    assert all(
+        not torch.equal(*pair) for pair in zip(loss.buffers(), build(name, 6, 9).buffers(), strict=True)
+    )
+
+
+@pytest.mark.parametrize("plus", [False, True])
+def test_elastic_margins_are_normal_and_plus_gives_hard_images_the_large_ones(plus):
+    torch.manual_seed(0)
+    cosines = torch.randperm(20_000) / 20_000
+    margins = LOSSES["elastic_arcface"](LOSSES.settings("elastic_arcface", plus=plus), 2, 2).draw(cosines)
+    assert (margins.mean().item(), margins.std().item()) == pytest.approx((0.5, 0.05), abs=2e-3)
+    assert (margins[cosines.argsort()].diff() <= 0).all() == plus
 
 
 @pytest.mark.parametrize("precision", [None, torch.bfloat16, torch.float16])

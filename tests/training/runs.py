@@ -24,6 +24,12 @@ EVERY_RUN = [
     ),
     {"method": "invreg", "partitions": 1, "source": "random"},
     *({"method": name} for name in ("mixfair", "mixup", "manifold_mixup")),
+    *(
+        {"loss": name}
+        for name in ("adaface", "curricularface", "magface", "elastic_arcface", "elastic_cosface")
+    ),
+    *({"method": name} for name in ("groupdro", "reweight")),
+    {"method": "group_margins", "margins": {"a": 0.6}},
     {"method": "pass", **QUICK_PASS},
 ]
 
@@ -86,7 +92,7 @@ def comparable(value):
     """A state as plain data, without its timings, so that == compares it bit for bit."""
     if isinstance(value, dict):
         return {key: comparable(item) for key, item in value.items() if key != "seconds"}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [comparable(item) for item in value]
     return value.tolist() if isinstance(value, torch.Tensor) else value
 

@@ -47,6 +47,6 @@ def test_resuming_on_another_number_of_workers_is_refused(workers):
 
 
 def test_every_loss_and_method_gives_both_workers_one_timm_network(workers):
-    assert len(workers[0]["on timm"]) == 33
+    assert len(workers[0]["on timm"]) == 3 * len(two_workers.EVERY_RUN)
     for name in ("on timm", "accumulated"):
         assert workers[0][name] == workers[1][name]

@@ -3,6 +3,7 @@
 import os
 from datetime import timedelta
 from functools import partial
+from types import SimpleNamespace
 from unittest import mock
 
 import torch
@@ -13,6 +14,7 @@ from torch.nn.functional import normalize
 from fairtrain import distributed
 from fairtrain.errors import DivergedError
 from fairtrain.losses import LOSSES
+from fairtrain.methods import METHODS
 from fairtrain.methods.invreg import invariance_penalty
 from fairtrain.training.gradients import GradientAverage
 from tests.training.runs import (
@@ -31,10 +33,13 @@ OBJECTIVES = [
     ("cifp_cosface", None),
     ("cifp_arcface", "irmv1"),
     ("arcface", "irmv1"),
+    *((name, "irmv1") for name in ("adaface", "curricularface", "magface")),
+    *(("cosface", method) for method in ("groupdro", "reweight")),
     ("cifp_arcface", "rex"),
 ]
 RUNS = {
     "invreg": {"method": "invreg", "loss": "cifp_arcface", "partitions": 1},
+    "groupdro": {"method": "groupdro", "loss": "adaface"},
     "mixfair": {"method": "mixfair"},
     "pass": {"method": "pass", **QUICK_PASS},
     "accumulated": {"train": {"accumulate": 2, "optimizer": "adamw", "lr": 0.01, "crop": 0.5}},
@@ -51,11 +56,18 @@ def gradients(name, penalty):
     own_x, own_labels = (values.chunk(distributed.workers())[distributed.rank()] for values in (x, labels))
     losses = loss(own_x, own_labels)
     value = losses.values.mean()
-    if penalty:
+    if penalty in METHODS:
+        method = METHODS[penalty](METHODS.settings(penalty), 6, 13)
+        method.weights = torch.tensor([0.5, 1, 3])
+        groups = partitions[0, own_labels]
+        value = method.objective(
+            SimpleNamespace(classify=lambda: losses, groups=groups, group_names="abc", logged={})
+        )
+    elif penalty:
         value = value + invariance_penalty(losses, partitions[:, own_labels], 3, penalty)
     return [
         distributed.total(one) / distributed.workers()
-        for one in torch.autograd.grad(value, (x, loss.prototypes))
+        for one in (*torch.autograd.grad(value, (x, loss.prototypes)), *loss.buffers())
     ]
 
 
