@@ -26,6 +26,7 @@ from fairtrain.evaluation.similarity import NEIGHBOURS, identity_similarity
 from fairtrain.evaluation.tar import tar_at_far, tar_cuts
 from fairtrain.intervals import group_differences, unpack
 from fairtrain.models.checkpoints import describe_input, load_checkpoint
+from fairtrain.models.finished import read_matrix
 from fairtrain.scores import ALL, ALPHA, METRICS, SUMMARIES, MetricName, Score
 
 TEMPLATE_RATES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
@@ -76,7 +77,7 @@ def score_embeddings(
 ) -> Findings:
     """The error rates, the all-pairs metrics and similarities and, if `far` is given, TAR by group."""
     settings, place = _settings(fpr, far, threshold, alpha), _device(device)
-    matrix, table = _read_matrix(embeddings), read_table(labels, required=["identity"])
+    matrix, table = read_matrix(embeddings), read_table(labels, required=["identity"])
     if matrix.ndim == 2 and len(matrix) != len(table):
         raise InputError(
             f"{embeddings} has {len(matrix):,} rows but {labels} has {len(table):,} labels. "
@@ -225,17 +226,6 @@ def _device(name: str) -> torch.device:
     if name not in available:
         raise InputError(f'There is no device "{name}" here. {suggest(name, available)}')
     return torch.device(name)
-
-
-def _read_matrix(path: Path) -> np.ndarray:
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
-        raise InputError(
-            f"{path} is not a complete .npy file of numbers, as numpy.save writes ({error})."
-        ) from error
 
 
 def _read_groups(

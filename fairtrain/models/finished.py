@@ -82,18 +82,24 @@ class Embeddings(nn.Module):
 
     def _matrix(self, faces: FaceSet) -> np.ndarray:
         path = self._files[faces]
-        try:
-            matrix = np.lib.format.open_memmap(path, mode="r")
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"{path} is not a complete .npy file of numbers, as numpy.save writes."
-            ) from error
+        matrix = read_matrix(path)
         if matrix.ndim != 2 or matrix.dtype.kind not in "fiu" or len(matrix) != len(faces.images):
             raise InputError(
                 f"{path} holds {matrix.dtype} of shape {matrix.shape}. It needs a row of numbers for each of "
                 f"the {len(faces.images):,} images of {faces.source}, in their order."
             )
         return matrix
+
+
+def read_matrix(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not a complete .npy file of numbers, as numpy.save writes ({error})."
+        ) from error
 
 
 def embedding_files(settings: Any, splits: Splits) -> dict[str, Path]:
