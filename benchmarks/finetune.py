@@ -41,9 +41,13 @@ def main() -> None:
 
         recipe = load_study(RECIPE, settings).lines[0].settings
         splits, size = open_splits(recipe.data, False), recipe.model.input_size
-        train, test = (faces.read(range(len(faces)), size) for faces in (splits.train, splits.test))
-        labels = {"labels": splits.train.labels, "test_labels": splits.test.labels}
-        np.savez(file := f"{folder}/faces.npz", images=train, test_images=test, **labels)
+        arrays = {}
+        for prefix, faces in ("", splits.train), ("validation_", splits.validation), ("test_", splits.test):
+            arrays |= {
+                f"{prefix}images": faces.read(range(len(faces)), size),
+                f"{prefix}labels": faces.labels,
+            }
+        np.savez(file := f"{folder}/faces.npz", **arrays)
         cores = len(os.sched_getaffinity(0))
         chosen = (
             [(weight, seed) for weight in WEIGHTS for seed in SEEDS] if options.all else [(0, 0), (0.05, 0)]

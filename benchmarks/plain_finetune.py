@@ -74,6 +74,7 @@ def plain_finetune(data_file: str, recipe: RunSettings, weight: float, seed: int
             loss.backward()
             optimiser.step()
             rates.step()
+    tar(embed(data["validation_images"], True), data["validation_labels"], recipe.eval.far)
     score = tar(embed(data["test_images"], True), data["test_labels"], recipe.eval.far)
     return time.perf_counter() - started, score
 

@@ -11,7 +11,7 @@ from orchestrator.spec.study import load_study
 WORK, REFERENCE = ROOT / "results/reference-work", ROOT / "results/reference"
 PHOTOGRAPHS = STUDIES / "photographs"
 COPIED = ("table.*", "runs.csv", "differences.csv", "study.json", "figures/*.pdf")
-WITH_PAGE = ("lambda_sweep", "search", "tuned")  # the pages of all would pass 10 MB
+WITH_PAGE = ("lambda_sweep", "search")  # the pages of all would pass 10 MB
 
 
 def main() -> None:

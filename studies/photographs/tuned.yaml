@@ -1,6 +1,6 @@
 name: tuned
 description: INV-REG with its controls, and MixFair, each tuned with the same number of trials on validation people.
-extends: ../recipes/finetune.yaml
+extends: ../recipes/finetune_wide.yaml
 
 variants:
   ArcFace:

@@ -12,8 +12,8 @@ base:
     stage: 2               # later stages have learned to ignore who a face belongs to
     frozen_stages: all
     pool: 2
-    head_channels: 128
-    dropout: 0.2
+    head_channels: 64
+    dropout: 0.1
     embedding_size: 256
   loss: {scale: 16}
   train:
