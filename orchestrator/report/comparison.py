@@ -69,11 +69,13 @@ def _clause(column: Column, tested: pl.DataFrame) -> str:
     if resolved.is_empty():
         evidence = counted(max(seeds), "seed") if len(seeds) else "these test people"
         return f"no difference in {column.name} is resolved with {evidence}"
-    changes = []
+    changes, unit = [], "e-5" if column.scale == 1e5 else ""
     for word, side in (("higher", pl.col("mean") > 0), ("lower", pl.col("mean") < 0)):
         rows = resolved.filter(side).select("row", "mean").rows()
         if rows:
-            sizes = [f"{row} ({number(mean, column.scale, column.decimals, '+')})" for row, mean in rows]
+            sizes = [
+                f"{row} ({number(mean, column.scale, column.decimals, '+')}{unit})" for row, mean in rows
+            ]
             changes.append(f"{word} for {listing(sizes, 3)}")
     rest = len(tested) - len(resolved)
     unresolved = f", and unresolved for {counted(rest, 'other row')}" if rest else ""
