@@ -88,6 +88,10 @@ def test_one_model_in_any_form_gets_the_same_scores_and_another_does_not(folder)
         True,
         False,
     ]
+    ends = (
+        results.differences.filter(metric="fnmr", group="All").select("identity_low", "identity_high").rows()
+    )
+    assert ends[:2] == [(0, 0), (0, 0)] and 0 < ends[2][0] < ends[2][1]
     described = json.loads((folder / "out/audit/study.json").read_text())
     assert str(folder) not in json.dumps(described)
     assert results.study.rows[1].settings["model"].items() >= {"input_size": 32, "channels": "rgb"}.items()
