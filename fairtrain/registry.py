@@ -39,6 +39,9 @@ class Registry(Mapping[str, Any]):
         """Forget the components that those modules define."""
         self._classes = {name: kind for name, kind in self._classes.items() if kind.__module__ not in modules}
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self and self[name].__module__.startswith("fairtrain.")
+
     def settings(self, name: str, **values: Any) -> Any:
         """The validated settings of the component called `name`."""
         if name not in self:

@@ -105,8 +105,9 @@ def run_study(
         session.begin()
         output_folder(store, name, find_version(store, name))
         if planned.has_work:
-            runs = [segment.run for segment in planned.segments] + planned.sample_runs
-            for pretrained in {run.pretrained for run in runs if run.pretrained} if address else ():
+            for pretrained in (
+                {run.pretrained for run in planned.runs_to_do if run.pretrained} if address else ()
+            ):
                 pretrained.share(store)
             config = _study_config(planned, store, announcement.name if address else None)
             with (
@@ -156,7 +157,7 @@ def _study_config(planned: StudyPlan, store: Store, announcement: str | None) ->
         environment = {name: os.environ[name] for name in names if name in os.environ}
     else:
         environment = {"HOME": str(Path.home())}  # the private Ray has a home of its own
-    runs = [segment.run for segment in planned.segments] + planned.sample_runs if announcement else []
+    runs = planned.runs_to_do if announcement else []
     shared = {path for run in runs for path in absolute_paths(run.settings.data.model_dump(mode="json"))}
     shared |= {str(place.path) for run in runs for place, content in run.files.items() if content}
     plugins, folder = planned.study.plugins.json, str(Path.cwd())

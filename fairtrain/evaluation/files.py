@@ -25,6 +25,7 @@ from fairtrain.evaluation.settings import EvalSettings
 from fairtrain.evaluation.similarity import NEIGHBOURS, identity_similarity
 from fairtrain.evaluation.tar import tar_at_far, tar_cuts
 from fairtrain.intervals import group_differences, unpack
+from fairtrain.models.base import to_channels_last
 from fairtrain.models.checkpoints import describe_input, load_checkpoint
 from fairtrain.models.finished import read_matrix
 from fairtrain.scores import ALL, ALPHA, METRICS, SUMMARIES, MetricName, Score
@@ -131,7 +132,7 @@ def score_checkpoint(
     if faces.templates:
         evaluations += [Evaluation("templates", rate) for rate in (TEMPLATE_RATES if far is None else [far])]
     network: Any = load_checkpoint(checkpoint, **given_input or {})
-    network.to(place, memory_format=torch.channels_last)
+    to_channels_last(network.to(place))
     try:
         results = evaluate(network, faces, evaluations, place)
     except DivergedError as error:

@@ -110,7 +110,7 @@ def embedding_files(settings: Any, splits: Splits) -> dict[str, Path]:
 
 def is_untrained(settings: Any) -> bool:
     """Whether a model that is only scored has random weights. A plugin may load its own."""
-    ours = MODELS[settings.name].__module__.startswith("fairtrain.")
+    ours = MODELS.is_built_in(settings.name)
     return ours and settings.name not in (CHECKPOINT, EMBEDDINGS) and not settings.weights
 
 

@@ -1,7 +1,7 @@
 """An epoch's batches. They depend on the seed and the data alone, and not on the method or the workers."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -61,11 +61,13 @@ def epoch_batches(
                 images = augment(images, drawn_anew, partial(draws, number))
             yield Batch.of(images, labels[number])
 
+    def pixels(number: int) -> Tensor:
+        return next(load(slice(number, number + 1)))
+
     def kept() -> Iterator[Batch]:
         output = FrozenOutput(model, faces, device, views)
         for number, own in enumerate(labels):
-            images: Callable[[], Tensor] = cache(lambda at=number: next(load(slice(at, at + 1))))
-            yield Batch(own, images, partial(output.take, order[number], chosen[number]))
+            yield Batch(own, partial(pixels, number), partial(output.take, order[number], chosen[number]))
 
     source = kept() if has_frozen_output(model) and not drawn_anew else augmented()
     return map(list, zip(*[source] * parts, strict=True))

@@ -7,6 +7,7 @@ sums, so on three or more workers a resumed run would round differently. These b
 import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import torch.distributed as dist
@@ -71,7 +72,7 @@ class GradientAverage:
 
     def expect(self, modules: Sequence[nn.Module]) -> None:
         """Name the modules that train in this step, in the order in which their gradients arrive."""
-        for bucket in set(self._owners.values()):  # earlier parts of the batch have arrived too
+        for bucket in chain(*self._buckets.values()):  # earlier parts of the batch have arrived too
             bucket.arrived = 0
         self._waiting.extend(bucket for module in modules for bucket in self._buckets[module])
 

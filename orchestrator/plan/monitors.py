@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fairtrain.data.splits import Splits
 from fairtrain.errors import InputError, suggest
+from fairtrain.evaluation.protocols import group_names
 from fairtrain.scores import ALL, AVG, METRICS, WORST, MetricName, group_label
 from orchestrator.plan.hashing import digest
 from orchestrator.plan.scorings import Scoring, on_validation, recognition_metric
@@ -59,9 +60,9 @@ def _objective(settings: RunSettings, splits: Splits, default: str) -> Objective
         raise InputError(f"train.best_metric: {error}") from error
     if name.set or name.stage:
         raise InputError("train.best_metric is measured on the validation people, so name the metric alone.")
-    groups = faces.attribute(faces.group) if faces.group else faces.pairs and faces.pairs.group
-    by_group = groups and METRICS[name.metric].summary_group != ALL
-    choices = [AVG, WORST, ALL, *map(group_label, groups.names)] if groups and by_group else [ALL]
+    metric = METRICS[name.metric]
+    groups = group_names(metric.protocol, faces) if metric.summary_group != ALL else ()
+    choices = [AVG, WORST, ALL, *map(group_label, groups)] if groups else [ALL]
     objective = Objective(metric=str(name), group=train.best_group or choices[0])
     if not objective.rewards_recognition_with(settings.eval):
         raise InputError(

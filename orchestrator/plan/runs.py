@@ -150,17 +150,10 @@ class Planner:
     def _plan(self, row: Row, name: str, seeds: Iterable[int], search: Search | None) -> list[RunPlan]:
         try:
             if row.settings.finished:
-                used = list(seeds)[: None if is_untrained(row.settings.model) else 1]
-                return [self._finished(row.settings, name, seed, search) for seed in used]
+                return self._finished(row.settings, name, list(seeds))
             return self._trained(row, name, seeds, search)
         except InputError as error:
             raise InputError(f'{row.where}: in the row "{row.name}", {error}') from error
-
-    def _scorings(self, settings: RunSettings, epochs: int, search: Search | None) -> list[Scoring]:
-        splits = self.splits(settings)
-        if search:
-            return trial_scorings(search, settings, splits, epochs)
-        return final_scorings(self.study, settings, splits, epochs)
 
     def _sets(self, settings: RunSettings, scorings: Iterable[Scoring]) -> dict[str, str]:
         """The fingerprint of each set that a run reads."""
@@ -178,39 +171,48 @@ class Planner:
         parts = sorted({f"protocol {scoring.evaluation.protocol}" for scoring in scorings})
         return {part: self.code[part].hash for part in parts}
 
-    def _finished(self, settings: RunSettings, name: str, seed: int, search: Search | None) -> RunPlan:
+    def _finished(self, settings: RunSettings, name: str, seeds: list[int]) -> list[RunPlan]:
         splits, resources = self.splits(settings), settings.resources
-        scorings = [each for each in self._scorings(settings, 0, search) if each.set != "train"]
-        if settings.model.name == EMBEDDINGS and not search:
+        scorings = [each for each in final_scorings(self.study, settings, splits, 0) if each.set != "train"]
+        if settings.model.name == EMBEDDINGS:
             given = embedding_files(settings.model, splits)
             scorings = [
                 each for each in scorings if each.set != "validation" or splits.origins()[each.set] in given
             ]
         data = self._sets(settings, scorings)
         model = plan_finished(settings.model, splits, data, self.code, self._inputs)
-        key = digest(model.key, seed) if is_untrained(settings.model) else model.key
-        return RunPlan(
-            name,
-            seed,
-            replace(settings, model=model.settings),
-            Scaling(1, resources.cpus, resources.gpus, resources.accelerator),
-            [key],
-            frozenset(),
-            {scoring: digest(key, self.scored_with(scoring, data)) for scoring in scorings},
-            model.code | self._protocols(scorings),
-            data,
-            model.files,
-            {},
-            pretrained=model.pretrained,
-        )
+        keys = {seeds[0]: model.key}
+        if is_untrained(settings.model):
+            keys = {seed: digest(model.key, seed) for seed in seeds}
+        return [
+            RunPlan(
+                name,
+                seed,
+                replace(settings, model=model.settings),
+                Scaling(1, resources.cpus, resources.gpus, resources.accelerator),
+                [key],
+                frozenset(),
+                {scoring: digest(key, self.scored_with(scoring, data)) for scoring in scorings},
+                model.code | self._protocols(scorings),
+                data,
+                model.files,
+                {},
+                pretrained=model.pretrained,
+            )
+            for seed, key in keys.items()
+        ]
 
     def _trained(self, row: Row, name: str, seeds: Iterable[int], search: Search | None) -> list[RunPlan]:
-        settings, resources = row.settings, row.settings.resources
-        schedule.check(settings.setup, self.splits(settings).train, resources.workers)
+        settings, resources, splits = row.settings, row.settings.resources, self.splits(row.settings)
+        schedule.check(settings.setup, splits.train, resources.workers)
         MODELS[settings.model.name].check(settings.model)
         row_keys = self._keys(row)
         epochs = len(row_keys.influences)
-        scorings = self._scorings(settings, epochs, search)
+        scorings = (
+            trial_scorings(search, settings, splits, epochs)
+            if search
+            else final_scorings(self.study, settings, splits, epochs)
+        )
         today, *earlier = row_keys.chains(self.accepted)
         measured = [*scorings, *(row_keys.monitor.scorings if row_keys.monitor else ())]
         code, data = {**today.code, **self._protocols(measured)}, self._sets(settings, measured)

@@ -45,11 +45,11 @@ def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: 
     own_sets = [name for name, value in settings.data.sets.items() if value.source != "generated"]
     for set_name in [] if study.table.metrics() else ["test", *own_sets]:
         protocols = _default_protocols(splits.named(set_name))
-        scorings += [scoring_of(settings, set_name, protocol, epochs) for protocol in protocols]
+        scorings += [_scoring(settings, set_name, protocol, epochs) for protocol in protocols]
     figure_metrics = [metric for figure in study.figures for metric in figure.metrics()]
     for name in map(MetricName.parse, [*study.table.metrics(), *figure_metrics, *settings.eval.metrics]):
         epoch = {None: epochs, "scheduled": settings.train.epochs, "untrained": 0}[name.stage]
-        scorings.append(scoring_of(settings, name.set or "test", METRICS[name.metric].protocol, epoch, name))
+        scorings.append(_scoring(settings, name.set or "test", METRICS[name.metric].protocol, epoch, name))
     for figure in study.figures:
         for protocol in figure.protocols():
             set_name = "train" if protocol in PARTITION_PROTOCOLS else "test"
@@ -58,7 +58,7 @@ def final_scorings(study: Study, settings: RunSettings, splits: Splits, epochs: 
                     Scoring(set_name, Evaluation(protocol, None, False, settings.eval.mirror), epochs)
                 )
     if splits.validation is not None:
-        scorings.append(scoring_of(settings, "validation", default_protocol(splits.validation), epochs))
+        scorings.append(_scoring(settings, "validation", default_protocol(splits.validation), epochs))
     for search in study.searches:
         scorings += on_validation(search.search.metrics() if search.search else [], settings, epochs)
     return _checked(scorings, splits)
@@ -95,7 +95,7 @@ def recognition_metric(splits: Splits) -> str:
 
 def on_validation(metrics: list[str], settings: RunSettings, epoch: int) -> Iterator[Scoring]:
     for name in map(MetricName.parse, metrics):
-        yield scoring_of(settings, "validation", METRICS[name.metric].protocol, epoch, name)
+        yield _scoring(settings, "validation", METRICS[name.metric].protocol, epoch, name)
 
 
 def _checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
@@ -112,7 +112,7 @@ def _checked(scorings: Iterable[Scoring], splits: Splits) -> list[Scoring]:
     return distinct
 
 
-def scoring_of(
+def _scoring(
     settings: RunSettings, set_name: str, protocol: str, epoch: int, name: MetricName | None = None
 ) -> Scoring:
     own = settings.data.set_settings(set_name).model_dump(include={"far", "fpr"}, exclude_none=True)

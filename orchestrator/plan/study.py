@@ -52,6 +52,11 @@ class StudyPlan:
             run for search in self.searches for run in (*search.finals, *(runs[0] for runs in search.samples))
         ]
 
+    @property
+    def runs_to_do(self) -> list[RunPlan]:
+        """Those that have missing segments, and those that stand for the searches'."""
+        return [segment.run for segment in self.segments] + self.sample_runs
+
     @cached_property
     def code(self) -> dict[str, str]:
         return dict(sorted({item for run in self.runs + self.sample_runs for item in run.code.items()}))

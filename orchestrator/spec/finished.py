@@ -59,9 +59,7 @@ def _place(entry: Entry, documents: list[Document]) -> int:
 
 def _is_plugin(name: Entry | None) -> bool:
     """An unknown name counts as one, so that it is reported."""
-    return bool(name) and not getattr(MODELS.get(str(name and name.value)), "__module__", "").startswith(
-        "fairtrain."
-    )
+    return name is not None and not MODELS.is_built_in(str(name.value))
 
 
 def _is_onnx(weights: Entry) -> bool:

@@ -62,7 +62,7 @@ def _gap(estimates: Estimates, metric: str) -> str:
             else "With these test people, that gap could be chance."
         )
     high, other = (
-        _share(metric, rates[group]).removesuffix(" of").removesuffix(" the") for group in (most, least)
+        _share(metric, rates[group]).removesuffix(" the").removesuffix(" of") for group in (most, least)
     )
     times = (
         f", or {rates[most] / rates[least]:.1f} times as often"
@@ -71,7 +71,7 @@ def _gap(estimates: Estimates, metric: str) -> str:
     )
     return (
         f'{errors} are most common within the group "{most}": {high}, '
-        f'against {other.removesuffix(" of")} within "{least}"{times}. {verdict}'
+        f'against {other} within "{least}"{times}. {verdict}'
     )
 
 
